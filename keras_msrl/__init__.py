@@ -1,0 +1,1 @@
+"""Sufficient representations learned by mutual information."""

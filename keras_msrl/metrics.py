@@ -1,0 +1,77 @@
+"""Measures of a representation `r` of shape (n, dim): against a response, or a reference."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def rv_coefficient(r: ArrayLike, y: ArrayLike) -> float:
+    """|R'Y|^2 / (|R'R| |Y'Y|) on centred columns: the "DC" of the paper's tables.
+
+    It rewards redundancy: d uncorrelated coordinates of equal variance cannot pass 1 / sqrt(d)
+    against a scalar response.
+    """
+    a, b = (part - part.mean(axis=0) for part in _paired(r, y))
+    scale = np.linalg.norm(a.T @ a) * np.linalg.norm(b.T @ b)
+    return float(np.sum((a.T @ b) ** 2) / scale) if scale > 0 else 0.0
+
+
+def distance_correlation(r: ArrayLike, y: ArrayLike) -> float:
+    """Szekely's distance correlation. Quadratic in n unless both sides have one column."""
+    import dcor  # Late, because importing it compiles for several seconds.
+
+    return float(dcor.distance_correlation(*_paired(r, y)))
+
+
+def average_prediction_error(
+    r_train: ArrayLike, y_train: ArrayLike, r_test: ArrayLike, y_test: ArrayLike
+) -> float:
+    """The paper's APE: the test RMSE of a linear regression fitted on the training rows."""
+    (a, b), (new_a, new_b) = _paired(r_train, y_train), _paired(r_test, y_test)
+    slopes = np.linalg.lstsq(a - a.mean(axis=0), b - b.mean(axis=0), rcond=None)[0]
+    residuals = new_b - b.mean(axis=0) - (new_a - a.mean(axis=0)) @ slopes
+    return float(np.sqrt(np.mean(residuals**2)))
+
+
+def reference_distance(r: ArrayLike, reference: object = "uniform", *, seed: int = 0) -> np.ndarray:
+    """The Kolmogorov-Smirnov distance of each coordinate from the reference's marginal."""
+    from scipy.stats import ks_2samp
+
+    from keras_msrl.references import draw_reference
+
+    values = _matrix(r)
+    draws = draw_reference(reference, 200_000, values.shape[1], seed=seed)
+    return ks_2samp(values, draws, method="asymp").statistic
+
+
+def reference_auc(r: ArrayLike, reference: object = "uniform", *, seed: int = 0) -> float:
+    """Held-out AUC of a boosted classifier that tells `r` from reference draws. 0.5 is a match."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.model_selection import StratifiedKFold, cross_val_score
+
+    from keras_msrl.references import draw_reference
+
+    values = _matrix(r)
+    pooled = np.vstack([values, draw_reference(reference, *values.shape, seed=seed)])
+    return float(
+        cross_val_score(
+            HistGradientBoostingClassifier(random_state=seed),
+            pooled,
+            np.repeat([0, 1], len(values)),
+            cv=StratifiedKFold(3, shuffle=True, random_state=seed),
+            scoring="roc_auc",
+        ).mean()
+    )
+
+
+def _matrix(values: ArrayLike) -> np.ndarray:
+    array = np.asarray(values, dtype=np.float64)
+    if not np.isfinite(array).all():
+        raise ValueError("A metric was given NaN or infinite values.")
+    return array.reshape(len(array), -1)
+
+
+def _paired(r: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    a, b = _matrix(r), _matrix(y)
+    if len(a) != len(b):
+        raise ValueError(f"`r` has {len(a)} rows but `y` has {len(b)}.")
+    return a, b

@@ -1,0 +1,15 @@
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    """The public tables listed in docs/benchmarks.md, which are not part of the project."""
+    folder = Path(os.environ.get("MSRL_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public tables are absent: set MSRL_DATA to their folder")
+    return folder
