@@ -34,6 +34,13 @@ def test_irrelevant_columns_do_not_use_up_the_tree(rng):
     assert tsp.mutual_information(x, y, axes="cyclic") < 0.4
 
 
+def test_strong_dependence_gets_finer_cells(rng):
+    x, noise = rng.normal(size=(2, 100_000))
+    strong, weak = tsp.estimate(x, x + 0.1 * noise), tsp.estimate(x, x + 2 * noise)
+    assert strong.information == pytest.approx(np.log(101) / 2, abs=0.015)
+    assert strong.tree.n_leaves > 2 * weak.tree.n_leaves > 2
+
+
 def test_copies_of_a_column_add_nothing(rng):
     x = rng.normal(size=(5000, 1))
     y = x + rng.normal(size=x.shape)

@@ -50,7 +50,7 @@ def naive_information(x, y, cell):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_full_tree_equals_a_naive_one(seed):
-    n, p, q, cell = np.random.default_rng(seed).integers([5, 1, 1, 1], [400, 5, 4, 9])
+    n, p, q, cell = np.random.default_rng(seed).integers([5, 1, 1, 1], [900, 5, 4, 9])
     x, y = wave(seed, n, p, q)
     assert tsp.grow(x, y, cell).information == pytest.approx(naive_information(x, y, cell))
 

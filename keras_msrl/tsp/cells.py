@@ -1,11 +1,14 @@
 """The occupied cells of a partition, and the statistically equivalent cut, (7) and (8)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from keras_msrl.tsp.columns import Column
 
+SMALL_RUN = 256
 ROW_BITS = 2**32 - 1  # A sort key is a rank code above a row number.
 
 
@@ -38,9 +41,8 @@ class Cells:
         starts, sizes = self.starts[parents], self.sizes[parents]
         keys = np.left_shift(column.codes.take(self.rows), 32, dtype=np.int64)
         keys |= self.rows
-        for start, stop in zip(starts.tolist(), (starts + sizes).tolist(), strict=True):
-            keys[start:stop].partition((stop - start - 1) // 2)
         left_sizes = (sizes + 1) // 2
+        _move_smallest_left(keys, starts, sizes, left_sizes)
         median_keys = keys[starts + left_sizes - 1]
         thresholds = median_keys >> 32
         median_rows, n_tied = median_keys & ROW_BITS, np.ones_like(sizes)
@@ -51,9 +53,7 @@ class Cells:
             # show no dependence, since each cell's y-box would stay the whole line.
             go_right = (2 * below + n_tied > sizes) | (thresholds == self.high[parents, axis])
             thresholds, left_sizes = thresholds - go_right, below + n_tied * ~go_right
-            for start, size, left_size in np.column_stack([starts, sizes, left_sizes]).tolist():
-                if 0 < left_size < size:
-                    keys[start : start + size].partition(left_size - 1)
+            _move_smallest_left(keys, starts, sizes, np.maximum(left_sizes, 1))
         rows = np.bitwise_and(keys, ROW_BITS, out=keys)
 
         children = np.repeat(parents, 2)
@@ -90,14 +90,15 @@ class Halves:
 
     def merge(self, of_cells: np.ndarray, of_children: np.ndarray) -> np.ndarray:
         """Carry a per-cell quantity over the cuts, leaving out the empty children."""
-        copies = np.ones(len(of_cells), np.intp)
-        copies[self.parents] = 2
-        merged = np.repeat(of_cells, copies, axis=0)
-        is_child = np.repeat(copies == 2, copies)
-        merged[is_child] = of_children
-        occupied = ~is_child
-        occupied[is_child] = self.children.sizes > 0
-        return merged[occupied]
+        return np.concatenate([of_cells, of_children]).take(self._sources, axis=0)
+
+    @cached_property
+    def _sources(self) -> np.ndarray:
+        n_cells = len(self.before.sizes)
+        slots = np.column_stack([np.arange(n_cells), np.full(n_cells, -1)])
+        children = n_cells + np.arange(len(self.children.sizes))
+        slots[self.parents] = np.where(self.children.sizes > 0, children, -1).reshape(-1, 2)
+        return slots[slots >= 0]
 
     def after(self) -> Cells:
         old, new = self.before, self.children
@@ -107,6 +108,20 @@ class Halves:
             self.merge(old.low, new.low),
             self.merge(old.high, new.high),
         )
+
+
+def _move_smallest_left(
+    keys: np.ndarray, starts: np.ndarray, sizes: np.ndarray, counts: np.ndarray
+) -> None:
+    """In each run of `keys`, put the `counts` smallest first, with their largest last."""
+    # A call for each small run would cost more than sorting all runs of one size together.
+    is_small = sizes <= SMALL_RUN
+    for size in np.flatnonzero(np.bincount(sizes[is_small])).tolist():
+        runs = sliding_window_view(keys, size, writeable=True)
+        chosen = starts[sizes == size]
+        runs[chosen] = np.sort(runs[chosen], axis=1)
+    for start, size, count in np.column_stack([starts, sizes, counts])[~is_small].tolist():
+        keys[start : start + size].partition(count - 1)
 
 
 def count_in_boxes(

@@ -45,24 +45,24 @@ def mutual_information(
     >>> mutual_information(["a", "b"] * 50, [True, False] * 50)  # ln 2
     0.693...
     """
-    return estimate(x, y, min_cell_size=min_cell_size, axes=axes).information
+    return information_in(read_sample(x, y), min_cell_size, axes)
 
 
 def estimate(
     x: Any, y: Any, *, min_cell_size: int | None = None, axes: str = "adaptive"
 ) -> Estimate:
     """`mutual_information`, together with its partition."""
-    return estimate_sample(read_sample(x, y), min_cell_size, axes)
-
-
-def estimate_sample(
-    sample: Sample, min_cell_size: int | None = None, axes: str = "adaptive"
-) -> Estimate:
-    growth = _grow(sample, min_cell_size, axes)
-    n_rounds, gain = _prune_rounds(growth)
+    growth = _grow(read_sample(x, y), min_cell_size, axes)
+    n_rounds, information = _prune_rounds(growth)
     tree = growth.tree()
     cuts = (tree.left >= 0) & (tree.left < growth.node_counts[n_rounds])
-    return Estimate(gain / sample.n_rows, tree.with_cuts(cuts))
+    return Estimate(information, tree.with_cuts(cuts))
+
+
+def information_in(
+    sample: Sample, min_cell_size: int | None = None, axes: str = "adaptive"
+) -> float:
+    return _prune_rounds(_grow(sample, min_cell_size, axes))[1]
 
 
 def _grow(sample: Sample, min_cell_size: int | None, axes: str) -> Growth:
@@ -77,12 +77,12 @@ def _grow(sample: Sample, min_cell_size: int | None, axes: str) -> Growth:
 
 
 def _grow_to_default_size(sample: Sample, axes: str) -> Growth:
-    """Cells of about sqrt(n) rows get both narrower and fuller as n grows."""
+    """Cells that grow like sqrt(n) get both narrower and fuller as n grows."""
     smallest = min(SMALL_CELL, 1 + sample.n_rows // 16)
     if len(cyclic_axes(sample)) != 2:
         return _grow(sample, max(smallest, round(sample.n_rows**0.5 / 40)), axes)
     # The plane gets by with fewer cells, unless its last rounds show that much is still unseen.
-    growth = _grow(sample, max(smallest, round(sample.n_rows**0.5 / 16)), axes)
+    growth = _grow(sample, max(smallest, round(sample.n_rows**0.5 / 18)), axes)
     if sum(gain.corrected for gain in growth.gains[-2:]) > STILL_GAINING * sample.n_rows:
         growth.min_cell_size = max(smallest, growth.min_cell_size // 4)
         growth.cut_in_turn(sorted(cyclic_axes(sample), key=lambda axis: axis == growth.axes[-1]))
@@ -90,7 +90,7 @@ def _grow_to_default_size(sample: Sample, axes: str) -> Growth:
 
 
 def _prune_rounds(growth: Growth) -> tuple[int, float]:
-    """How many rounds of cuts to keep, and their corrected gain.
+    """How many rounds of cuts to keep, and their corrected information.
 
     No round stays unless some depth gains more than chance explains. The depth is then chosen with
     a penalty on the gain's standard deviation, which like the paper's grows as sqrt(leaves).
@@ -103,4 +103,4 @@ def _prune_rounds(growth: Growth) -> tuple[int, float]:
     gains = np.append(gains, gains[-1] + tightening)
     variances = np.append(freedom / 2, freedom[-1] / 2 + variance)
     best = int(np.argmax(gains - PENALTY * np.sqrt(variances)))
-    return min(best, n_rounds), float(gains[best])
+    return min(best, n_rounds), float(gains[best]) / growth.sample.n_rows

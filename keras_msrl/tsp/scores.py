@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from keras_msrl.tsp.columns import Sample, read_columns
-from keras_msrl.tsp.estimator import estimate_sample
+from keras_msrl.tsp.estimator import information_in
 from keras_msrl.tsp.independence import PERMUTATIONS, permutation_test
 
 
 def column_scores(x: Any, y: Any) -> np.ndarray:
     """`mutual_information` of each column of `x` with `y`, for `SelectKBest(column_scores)`."""
-    return np.array([estimate_sample(sample).information for sample in _by_column(x, y)])
+    return np.array([information_in(sample) for sample in _by_column(x, y)])
 
 
 def column_tests(
@@ -20,7 +20,7 @@ def column_tests(
 ) -> tuple[np.ndarray, np.ndarray]:
     """`column_scores`, and each column's p-value from `independence_test`."""
     results = [
-        (estimate_sample(sample).information, permutation_test(sample, seed, permutations).pvalue)
+        (information_in(sample), permutation_test(sample, seed, permutations).pvalue)
         for sample in _by_column(x, y)
     ]
     scores, pvalues = np.transpose(results)

@@ -26,20 +26,22 @@ def _tighten_side(growth: Growth, side: int) -> tuple[float, float]:
     set_a_cut = growth.set_a_cut[side].take(cells.rows)
     n_fixed = np.add.reduceat(set_a_cut, starts, dtype=np.int64) / CERTAIN
 
-    met = np.zeros(0, np.intp)  # Positions of the rows that alone hold a face in place.
+    is_met = np.zeros(sample.n_rows, bool)  # The rows that alone hold a face in place.
+    n_unmet, n_met = sizes.copy(), np.zeros(len(sizes))
     for axis in (axis for axis in growth.axes_in_use if sample.side_of(axis) == side):
         codes = sample.columns[axis].codes.take(cells.rows)
         for limits, extreme in ((low, np.minimum), (high, np.maximum)):
-            n_unmet = sizes - np.diff(np.searchsorted(met, starts), append=len(met))
             moves = n_unmet > 1  # The average above holds only while rows remain to be met.
             faces = extreme.reduceat(codes, starts)
             limits[moves, axis] = faces[moves]
             at_face = np.flatnonzero(codes == np.repeat(faces, sizes))
-            owners = np.searchsorted(starts, at_face, side="right") - 1
-            met = np.union1d(met, at_face[(moves & (np.bincount(owners) == 1))[owners]])
+            first = np.searchsorted(at_face, starts)
+            holders, is_alone = at_face[first], np.diff(first, append=len(at_face)) == 1
+            is_new = moves & is_alone & ~is_met[holders]
+            is_met[holders[is_new]] = True
+            n_unmet -= is_new
+            n_met += is_new * (1 - set_a_cut[holders] / CERTAIN)
 
-    owners = np.searchsorted(starts, met, side="right") - 1
-    n_met = np.bincount(owners, CERTAIN - set_a_cut[met], len(sizes)) / CERTAIN
     n_free, loose = sizes - n_fixed, growth.marginals[:, side] - n_fixed
     inside = count_in_boxes(sample.columns, sample.sides[side], low, high) - n_fixed - n_met
     shrinkage = digamma(loose + 1) - digamma(inside + 1)
