@@ -1,0 +1,186 @@
+"""The distribution of Y given R, read from the trained critic of each response column."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from keras_msrl import formulas
+from keras_msrl.formulas import MIXTURE_WIDTH, Namespace, Tensor
+from keras_msrl.grid import Grid
+from keras_msrl.records import record
+from keras_msrl.responses import Classes, Response
+
+# Held-out information mixes in this share of the marginal, so that one surprise cannot sink it.
+MARGINAL_SHARE = 1e-3
+TEMPERATURES = 2 ** np.linspace(-0.25, 2, 10)
+CHUNK_ROWS = 256
+
+
+class NothingFoundWarning(UserWarning):
+    """Held-out rows show no information about the response."""
+
+
+def is_nothing_found(information: float, rows: int) -> bool:
+    # rows * information is a log likelihood ratio: by chance it passes 4 less than once in 50.
+    return information <= max(0.02, 4 / rows)
+
+
+@record
+@dataclass
+class ColumnModel:
+    """The law of one response column given the critics' inputs (latent values and context)."""
+
+    summary: Grid | Classes
+    weights: list[np.ndarray]
+    temperature: float = 1.0  # Above 1, widens what training made too confident.
+
+    def probabilities(self, xp: Namespace, inputs: Tensor) -> Tensor:
+        """Of each class, or of each bin of the grid."""
+        if isinstance(self.summary, Classes):
+            scores = formulas.class_scores(xp, self.weights, inputs)
+            return formulas.softmax(xp, scores / self._heat + np.log(self.summary.shares))
+        below = self._cumulative(xp, inputs, self.summary.edge_scores[None, None, 1:-1])
+        zero = xp.zeros_like(below[:, :1])
+        return xp.concatenate([below, zero + 1], axis=1) - xp.concatenate([zero, below], axis=1)
+
+    def mean(self, xp: Namespace, probabilities: Tensor) -> Tensor:
+        """Shape (n, 1)."""
+        return xp.matmul(probabilities, self._spans[0][:, None])
+
+    def quantiles(self, xp: Namespace, probabilities: Tensor, levels: Sequence[float]) -> Tensor:
+        """Shape (n, levels). Linear within a bin, and exact at a value that has its own bin."""
+        _, lows, highs = self._spans
+        before = xp.cumsum(probabilities, axis=1) - probabilities
+        steps, widths = (lows - np.r_[0, highs[:-1]])[:, None], (highs - lows)[:, None]
+        quantiles = []
+        for level in np.array(levels)[:, None]:
+            filled = xp.clip((level - before) / (xp.abs(probabilities) + np.array([1e-30])), 0, 1)
+            quantiles.append(xp.matmul(xp.sign(filled), steps) + xp.matmul(filled, widths))
+        return xp.concatenate(quantiles, axis=1)
+
+    def density_ratio(self, inputs: np.ndarray, observed: np.ndarray) -> np.ndarray:
+        """p(y | r) / p(y) for each row, where `observed` comes from `Response.read`."""
+        if isinstance(self.summary, Classes):
+            chance = self.probabilities(np, inputs)[np.arange(len(inputs)), observed]
+            ratio = np.where(observed < 0, 1.0, chance / self.summary.shares[observed])
+        else:
+            bins = self.summary.locate(observed)
+            ends = self.summary.edge_scores[bins[:, None, None] + np.arange(2)]
+            ratio = np.diff(self._cumulative(np, inputs, ends))[:, 0] / self.summary.shares[bins]
+        return (1 - MARGINAL_SHARE) * ratio + MARGINAL_SHARE
+
+    def best_temperature(self, inputs: np.ndarray, observed: np.ndarray) -> float:
+        """The likeliest on held-out rows, with a weak pull towards 1 for when they are few."""
+        evidence = [
+            np.log(replace(self, temperature=value).density_ratio(inputs, observed)).sum()
+            for value in TEMPERATURES
+        ]
+        return float(TEMPERATURES[np.argmax(evidence - 4 * np.log(TEMPERATURES) ** 2)])
+
+    def _cumulative(self, xp: Namespace, inputs: Tensor, scores: np.ndarray) -> Tensor:
+        outputs = formulas.perceptron(xp, self.weights, inputs)
+        logits, locations, rates = formulas.mixture(xp, outputs)
+        half_rates = xp.expand_dims(rates / (2 * self._heat), -1)
+        curves = xp.tanh((scores - xp.expand_dims(locations, -1)) * half_rates)
+        shares = xp.expand_dims(formulas.softmax(xp, logits), 1)
+        return 0.5 + 0.5 * xp.matmul(shares, curves)[:, 0]
+
+    @property
+    def _heat(self) -> np.ndarray:
+        return np.array([self.temperature])  # An array keeps its float64 digits in an export.
+
+    @property
+    def _spans(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if isinstance(self.summary, Grid):
+            return self.summary.means, self.summary.lows, self.summary.highs
+        values = self.summary.labels.astype(np.float64)
+        return values, values, values
+
+
+def column_models(
+    response: Response,
+    density_weights: list[np.ndarray],
+    class_weights: list[list[np.ndarray]],
+    temperatures: np.ndarray,
+) -> list[ColumnModel]:
+    """One model per column. Continuous columns share a network and own a slice of its output."""
+    models, start, remaining = [], 0, iter(class_weights)
+    for summary, temperature in zip(response.summaries, temperatures.tolist(), strict=True):
+        if isinstance(summary, Classes):
+            weights = next(remaining)
+        else:
+            shortcut, *hidden, kernel, bias = density_weights
+            own = slice(start, start + MIXTURE_WIDTH)
+            weights, start = [shortcut[:, own], *hidden, kernel[:, own], bias[own]], own.stop
+        models.append(ColumnModel(summary, weights, temperature))
+    return models
+
+
+def check_levels(levels: Any) -> np.ndarray:
+    values = np.asarray(levels, dtype=np.float64)
+    if values.ndim > 1 or values.size == 0 or not ((values > 0) & (values < 1)).all():
+        raise ValueError(f"Quantile levels must lie strictly between 0 and 1. Received: {levels}")
+    return values
+
+
+class Conditional:
+    """The distribution of Y given R(x), for each of n rows."""
+
+    def __init__(self, response: Response, models: list[ColumnModel], inputs: np.ndarray) -> None:
+        self._response, self._models, self._inputs = response, models, inputs
+
+    def mean(self) -> np.ndarray:
+        """Shape (n,) if y had one axis, else (n, continuous columns)."""
+        return self._per_column(lambda model, chances: model.mean(np, chances))[..., 0]
+
+    def quantiles(self, levels: Any) -> np.ndarray:
+        """The shape of `mean()`, with a last axis for `levels` unless that is one number."""
+        wanted = check_levels(levels)
+        quantiles = self._per_column(
+            lambda model, chances: model.quantiles(np, chances, wanted.reshape(-1).tolist())
+        )
+        return quantiles if wanted.ndim else quantiles[..., 0]
+
+    def probabilities(self) -> Any:
+        """Shape (n, classes), in the order of `classes`. A list if several columns have classes."""
+        return self._per_class_column(lambda model: self._in_chunks(model, lambda _, each: each))
+
+    @property
+    def classes(self) -> Any:
+        """The sorted class labels. A list if several columns have classes."""
+        return self._per_class_column(lambda model: model.summary.labels)
+
+    def density_ratios(self, y: Any) -> np.ndarray:
+        """p(y | r) / p(y), of shape (n, columns). Its mean log is a column's information."""
+        observed = self._response.read(y)
+        if len(observed[0]) != len(self._inputs):
+            raise ValueError(f"`x` has {len(self._inputs)} rows but `y` has {len(observed[0])}.")
+        parts = np.array_split(np.arange(len(self._inputs)), 1 + len(self._inputs) // 2048)
+        return np.column_stack(
+            [
+                np.concatenate([model.density_ratio(self._inputs[at], seen[at]) for at in parts])
+                for model, seen in zip(self._models, observed, strict=True)
+            ]
+        )
+
+    def _per_class_column(self, read: Callable[[Any], np.ndarray]) -> Any:
+        results = [read(model) for model in self._models if isinstance(model.summary, Classes)]
+        if not results:
+            raise ValueError('The response has no classes. Train with response="categorical".')
+        return results[0] if len(results) == 1 else results
+
+    def _per_column(self, statistic: Callable[[ColumnModel, np.ndarray], np.ndarray]) -> np.ndarray:
+        # Without a continuous column, classes that are numbers still have a mean.
+        models = [model for model in self._models if isinstance(model.summary, Grid)]
+        if not models and any(c.labels.dtype.kind not in "biuf" for c in self._response.classes):
+            raise ValueError("The response is text, so it has no mean. Use `probabilities()`.")
+        results = np.stack([self._in_chunks(model, statistic) for model in models or self._models], 1)
+        return results[:, 0] if self._response.is_flat else results
+
+    def _in_chunks(
+        self, model: ColumnModel, statistic: Callable[[ColumnModel, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        parts = np.array_split(self._inputs, 1 + len(self._inputs) // CHUNK_ROWS)
+        return np.concatenate([statistic(model, model.probabilities(np, part)) for part in parts])

@@ -1,0 +1,50 @@
+"""Writing an inference graph and its column encoding as ONNX or SavedModel, checked."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from keras_msrl.exporting.graph import ExportError, Graph
+from keras_msrl.files import atomic_path
+
+__all__ = ["ExportError", "Graph", "export"]
+
+_WRITERS = {"onnx": "onnx_file", "tf_saved_model": "saved_model"}
+# Ten times the usual agreement, as a deep float32 network rounds differently in each runtime.
+TOLERANCE = 1e-4
+
+
+def export(graph: Graph, path: str | os.PathLike[str], format: str) -> None:
+    """Write, load again and compare with the model. Only then does the result take its name."""
+    if format not in _WRITERS:
+        raise ValueError(f"`format` must be one of {list(_WRITERS)}. Received: {format!r}")
+    _check_replaceable(Path(path), format)
+    writer = import_module(f"{__name__}.{_WRITERS[format]}")
+    table, feed = graph.probe()
+    expected = graph.expected(table)
+    with atomic_path(path) as scratch:
+        writer.write(graph, scratch)
+        run = writer.load(scratch)
+        for rows in (slice(None), slice(1)):
+            found = run({name: values[rows] for name, values in feed.items()})
+            for name, wanted in expected.items():
+                _compare(name, found[name], wanted[rows], scale=np.abs(wanted).max())
+
+
+def _compare(name: str, found: np.ndarray, wanted: np.ndarray, *, scale: float) -> None:
+    gap = np.abs(found - wanted).max() if found.shape == wanted.shape else np.inf
+    if not gap <= TOLERANCE * scale:
+        raise ExportError(
+            f"The exported {name!r} differs from the model's by {gap:.2g}, so nothing was written."
+        )
+
+
+def _check_replaceable(path: Path, format: str) -> None:
+    is_saved_model = format == "tf_saved_model"
+    if path.is_dir():
+        if not is_saved_model or (any(path.iterdir()) and not (path / "saved_model.pb").exists()):
+            raise FileExistsError(f"{path} is a folder that this export would destroy.")
+    elif path.exists() and is_saved_model:
+        raise FileExistsError(f"{path} is a file, and a SavedModel is a folder.")

@@ -1,0 +1,42 @@
+"""SavedModel: the same graph under `serving_default`, with a hash table per text column."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from keras_msrl.exporting.graph import METADATA_KEY, Graph
+from keras_msrl.formulas import Tensor
+
+
+def write(graph: Graph, path: Path) -> None:
+    frozen, output_names = graph.frozen
+    specs, module = graph.specs(tf.string), tf.Module()
+    module.tables = {}
+    for name, column in graph.category_inputs.items():
+        keys, codes, unseen = column.lookup()
+        pairs = tf.lookup.KeyValueTensorInitializer(keys, codes, tf.string, tf.int64)
+        module.tables[name] = tf.lookup.StaticHashTable(pairs, unseen)
+
+    def serve(**feed: Tensor) -> dict[str, Tensor]:
+        tables = module.tables
+        values = [tables[name].lookup(feed[name]) if name in tables else feed[name] for name in specs]
+        return dict(zip(output_names, frozen(*values), strict=True))
+
+    module.serve = tf.function(serve, autograph=False)
+    signature = module.serve.get_concrete_function(**specs)
+    tf.saved_model.save(module, str(path), signatures={"serving_default": signature})
+    (path / "assets.extra").mkdir()
+    (path / "assets.extra" / f"{METADATA_KEY}.json").write_text(graph.metadata(), encoding="utf-8")
+
+
+def load(path: Path) -> Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]]:
+    loaded = tf.saved_model.load(str(path))
+
+    def run(feed: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        tensors = {name: tf.constant(values) for name, values in feed.items()}
+        outputs = loaded.signatures["serving_default"](**tensors)
+        return {name: output.numpy() for name, output in outputs.items()}
+
+    return run

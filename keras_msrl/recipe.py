@@ -1,0 +1,47 @@
+"""Defaults that follow from the size and shape of the data."""
+
+import numpy as np
+
+CRITIC_HIDDEN = (32, 32)
+SPARSITY = 0.1  # The input penalty at 4,000 rows. It falls as sampling noise does.
+MAX_JITTER = 0.25
+
+
+def hidden_sizes(rows: int) -> tuple[int, ...]:
+    return (64, 64) if rows < 8000 else (128, 128, 128)
+
+
+def batch_size(rows: int) -> int:
+    """Few distinct sizes, so that fits can share a compiled loop."""
+    return 256 if rows >= 512 else 64 if rows >= 64 else 16
+
+
+def training_steps(rows: int) -> int:
+    return int(np.clip(3000 * (rows / 4000) ** 0.7, 250, 20_000))
+
+
+def input_penalties(features: np.ndarray, rows: int) -> np.ndarray:
+    """The weight of each feature in the representer's group penalty.
+
+    Noise is fitted through the part of a column that the other columns do not reproduce. A
+    nearly redundant column has little such part, and is nearly exempt.
+    """
+    spread = features.std(axis=0, dtype=np.float64)
+    own_share = np.ones(len(spread))
+    if len(spread) <= min(len(features), 2048):
+        standard = (features - features.mean(axis=0)) / np.maximum(spread, 1e-6)
+        ridge = len(spread) / rows * np.eye(len(spread))
+        own_share = 1 / np.diag(np.linalg.inv(standard.T @ standard / len(features) + ridge))
+    exemption = own_share**2 / (own_share**2 + 0.2**2)
+    return np.where(spread > 1e-6, exemption * spread, 1.0)
+
+
+def sparsity(rows: int) -> float:
+    return SPARSITY * (4000 / rows) ** 0.5
+
+
+def jitter_widths(features: np.ndarray) -> np.ndarray:
+    """Half of the usual gap between a column's values: noise that still tells them apart."""
+    gaps = [np.diff(np.unique(column)) for column in features.T]
+    halves = [np.median(own) / 2 if len(own) else 0.0 for own in gaps]
+    return np.minimum(halves, MAX_JITTER, dtype=np.float32)

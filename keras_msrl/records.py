@@ -1,0 +1,44 @@
+"""Dataclasses of arrays to and from JSON. Reading builds registered classes only."""
+
+import json
+from dataclasses import fields
+from typing import Any, TypeVar
+
+import numpy as np
+
+_Class = TypeVar("_Class", bound=type)
+_REGISTERED: dict[str, type] = {}
+
+
+def record(cls: _Class) -> _Class:
+    """Allow a dataclass in saved files. Its name and fields become part of the file format."""
+    _REGISTERED[cls.__name__] = cls
+    return cls
+
+
+def dumps(value: Any) -> str:
+    return json.dumps(value, default=_to_plain, separators=(",", ":"))
+
+
+def loads(text: str | bytes) -> Any:
+    return json.loads(text, object_hook=_from_plain)
+
+
+def _to_plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, np.ndarray):
+        kind = "U" if value.dtype.kind == "U" else value.dtype.name
+        return {"$array": kind, "shape": value.shape, "values": value.ravel().tolist()}
+    name = type(value).__name__
+    if _REGISTERED.get(name) is not type(value):
+        raise TypeError(f"A value of type {name} cannot be saved: {value!r}")
+    return {"$record": name, **{field.name: getattr(value, field.name) for field in fields(value)}}
+
+
+def _from_plain(plain: dict[str, Any]) -> Any:
+    if "$array" in plain:
+        return np.array(plain["values"], dtype=plain["$array"]).reshape(plain["shape"])
+    if "$record" in plain:
+        return _REGISTERED[plain.pop("$record")](**plain)
+    return plain

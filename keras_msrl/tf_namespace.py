@@ -1,0 +1,38 @@
+"""NumPy's names for the TensorFlow operations that the formulas use.
+
+`keras.ops` would do, but for its habit of turning float64 into float32.
+"""
+
+from types import SimpleNamespace
+
+import tensorflow as tf
+
+xp = SimpleNamespace(
+    abs=tf.abs,
+    astype=tf.cast,
+    clip=tf.clip_by_value,
+    concatenate=lambda parts, axis: tf.concat(parts, axis),
+    cumsum=tf.cumsum,
+    equal=tf.equal,
+    exp=tf.exp,
+    expand_dims=tf.expand_dims,
+    floor=tf.floor,
+    isnan=tf.math.is_nan,
+    log=tf.math.log,
+    matmul=tf.matmul,
+    max=tf.reduce_max,
+    maximum=tf.maximum,
+    minimum=tf.minimum,
+    reshape=tf.reshape,
+    sign=tf.sign,
+    sin=tf.sin,
+    split=lambda values, starts, axis: tf.split(
+        values, [b - a for a, b in zip([0, *starts], [*starts, values.shape[axis]], strict=True)], axis
+    ),
+    sqrt=tf.sqrt,
+    sum=tf.reduce_sum,
+    take=lambda values, indices, axis: tf.gather(values, indices, axis=axis % len(values.shape)),
+    tanh=tf.tanh,
+    where=tf.where,
+    zeros_like=tf.zeros_like,
+)

@@ -1,0 +1,95 @@
+"""Optimizers, the schedule, and one guarded update of a network's weights."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_msrl.backends import backend
+from keras_msrl.formulas import Tensor
+
+ROLES = ("optimizer", "critic_optimizer", "reference_optimizer")
+
+
+def choose_optimizers(given: Sequence[Any], *, has_own_representer: bool) -> list[Any]:
+    """One optimizer each for R, D and Q. A critic without its own gets a copy of R's."""
+    rate, decay = (2e-3, 0.01) if has_own_representer else (1e-2, 0.1)
+    defaults = [
+        {"learning_rate": rate, "weight_decay": decay, "name": "representer"},
+        {"learning_rate": 1e-2, "name": "critic"},
+        {"learning_rate": 1e-2, "beta_1": 0.5, "name": "reference_critic"},
+    ]
+    chosen: list[Any] = []
+    for role, value, default in zip(ROLES, given, defaults, strict=True):
+        if value is None and given[0] is None:
+            optimizer = keras.optimizers.Adam(beta_2=0.99, global_clipnorm=1.0, **default)
+        else:
+            optimizer = keras.optimizers.get(chosen[0] if value is None else value)
+        if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
+            optimizer = optimizer.inner_optimizer  # `train_step` does its own scaling.
+        if isinstance(optimizer, keras.optimizers.MultiOptimizer):
+            raise ValueError(f"`{role}` cannot be a MultiOptimizer. Pass each of {ROLES}.")
+        if any(optimizer is other for other in chosen):
+            optimizer = type(optimizer).from_config(optimizer.get_config() | {"name": default["name"]})
+        chosen.append(optimizer)
+    return chosen
+
+
+class Schedule(keras.layers.Layer):
+    """Where training stands. It is saved with the weights, so a resumed run is the same run."""
+
+    def __init__(self) -> None:
+        super().__init__(dtype="float32", name="schedule")
+        counter = {"shape": (), "initializer": "zeros", "dtype": "int32", "trainable": False}
+        self.seed = self.add_weight(**counter)
+        self.position = self.add_weight(**counter)  # Steps into the current `fit`.
+        self.horizon = self.add_weight(**counter)  # Steps in the current `fit`.
+        self.ramp = self.add_weight((), "zeros", trainable=False)
+        self.built = True
+
+    def advance(self) -> tuple[Tensor, Tensor]:
+        """The learning-rate multiplier, and the ramp of the penalties, for this step.
+
+        Each `fit` warms up and then decays along a cosine. The ramp rises once, and stays.
+        """
+        done = ops.cast(self.position.value, "float32")
+        horizon = ops.maximum(ops.cast(self.horizon.value, "float32"), done + 1)
+        warm_up = ops.minimum(1.0, (done + 1) / ops.minimum(0.05 * horizon, 200.0))
+        ramp = ops.minimum(1.0, self.ramp.value + 1 / ops.minimum(0.25 * horizon, 1500.0))
+        self.position.assign_add(1)
+        self.ramp.assign(ramp)
+        return warm_up * (0.5 + 0.5 * ops.cos(np.pi * done / horizon)), ramp
+
+
+def descend(optimizer: Any, gradients: list[Tensor], variables: Sequence, rate: Tensor) -> Tensor:
+    """Apply `rate` times the optimizer's step, unless it is not finite. Return whether it was.
+
+    Every replica holds the whole gradient. Keras clips and then sums over replicas, so only the
+    first contributes, and the update is the one that a single device would make.
+    """
+    is_finite = all_finite(gradients)
+    if not variables:
+        return is_finite
+    index, count = backend.replica()
+    counts = is_finite if count == 1 else ops.logical_and(is_finite, ops.equal(index, 0))
+    before = read(variables)
+    optimizer.apply([ops.where(counts, gradient, 0.0) for gradient in gradients], variables)
+    after = [old + rate * (new - old) for old, new in zip(before, read(variables), strict=True)]
+    is_finite = ops.logical_and(is_finite, all_finite(after))
+    assign_if(is_finite, variables, after, before)
+    return is_finite
+
+
+def read(variables: Sequence) -> list[Tensor]:
+    return [ops.copy(variable.value) for variable in variables]
+
+
+def assign_if(condition: Tensor, variables: Sequence, values: list, otherwise: list) -> None:
+    for variable, value, fallback in zip(variables, values, otherwise, strict=True):
+        variable.assign(ops.where(condition, value, fallback))
+
+
+def all_finite(tensors: list[Tensor]) -> Tensor:
+    return ops.isfinite(sum((ops.sum(tensor) for tensor in tensors), ops.zeros(())))
