@@ -14,7 +14,7 @@ _HOMES = {
     "MSRLClassifier": "estimators",
     "MSRLRegressor": "estimators",
     "MSRLTransformer": "estimators",
-    "NothingFoundWarning": "conditional",
+    "NothingFoundWarning": "significance",
     "fit_best": "fitting",
     "load": "estimators",
     "select_dimension": "dimension",

@@ -53,7 +53,7 @@ def names_of(table: Table) -> list[str] | None:
 
 
 def take_rows(table: Table, rows: np.ndarray | slice) -> Table:
-    return table.iloc[rows] if isinstance(table, pd.DataFrame) else table[rows]
+    return table.iloc[rows] if isinstance(table, pd.DataFrame | pd.Series) else table[rows]
 
 
 def sample_rows(table: Table, most: int) -> Table:

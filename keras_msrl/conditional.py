@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from keras_msrl import formulas
-from keras_msrl.formulas import MIXTURE_WIDTH, Namespace, Tensor
+from keras_msrl.formulas import Namespace, Tensor
 from keras_msrl.grid import Grid
 from keras_msrl.records import record
 from keras_msrl.responses import Classes, Response
@@ -16,15 +17,6 @@ from keras_msrl.responses import Classes, Response
 MARGINAL_SHARE = 1e-3
 TEMPERATURES = 2 ** np.linspace(-0.25, 2, 10)
 CHUNK_ROWS = 256
-
-
-class NothingFoundWarning(UserWarning):
-    """Held-out rows show no information about the response."""
-
-
-def is_nothing_found(information: float, rows: int) -> bool:
-    # rows * information is a log likelihood ratio: by chance it passes 4 less than once in 50.
-    return information <= max(0.02, 4 / rows)
 
 
 @record
@@ -39,7 +31,7 @@ class ColumnModel:
     def probabilities(self, xp: Namespace, inputs: Tensor) -> Tensor:
         """Of each class, or of each bin of the grid."""
         if isinstance(self.summary, Classes):
-            scores = formulas.class_scores(xp, self.weights, inputs)
+            scores = xp.transpose(formulas.class_scores(xp, self.weights, xp.transpose(inputs)))
             return formulas.softmax(xp, scores / self._heat + np.log(self.summary.shares))
         below = self._cumulative(xp, inputs, self.summary.edge_scores[None, None, 1:-1])
         zero = xp.zeros_like(below[:, :1])
@@ -80,11 +72,11 @@ class ColumnModel:
         return float(TEMPERATURES[np.argmax(evidence - 4 * np.log(TEMPERATURES) ** 2)])
 
     def _cumulative(self, xp: Namespace, inputs: Tensor, scores: np.ndarray) -> Tensor:
-        outputs = formulas.perceptron(xp, self.weights, inputs)
-        logits, locations, rates = formulas.mixture(xp, outputs)
+        outputs = formulas.perceptron(xp, self.weights, xp.transpose(inputs))
+        odds, locations, rates = map(xp.transpose, formulas.mixture(xp, outputs))
         half_rates = xp.expand_dims(rates / (2 * self._heat), -1)
         curves = xp.tanh((scores - xp.expand_dims(locations, -1)) * half_rates)
-        shares = xp.expand_dims(formulas.softmax(xp, logits), 1)
+        shares = xp.expand_dims(odds / xp.sum(odds, axis=1, keepdims=True), 1)
         return 0.5 + 0.5 * xp.matmul(shares, curves)[:, 0]
 
     @property
@@ -106,14 +98,14 @@ def column_models(
     temperatures: np.ndarray,
 ) -> list[ColumnModel]:
     """One model per column. Continuous columns share a network and own a slice of its output."""
-    models, start, remaining = [], 0, iter(class_weights)
+    models, positions, remaining = [], count(), iter(class_weights)
     for summary, temperature in zip(response.summaries, temperatures.tolist(), strict=True):
         if isinstance(summary, Classes):
             weights = next(remaining)
         else:
             shortcut, *hidden, kernel, bias = density_weights
-            own = slice(start, start + MIXTURE_WIDTH)
-            weights, start = [shortcut[:, own], *hidden, kernel[:, own], bias[own]], own.stop
+            own = slice(next(positions), None, len(response.grids))
+            weights = [shortcut[own], *hidden, kernel[own], bias[own]]
         models.append(ColumnModel(summary, weights, temperature))
     return models
 
@@ -176,7 +168,9 @@ class Conditional:
         models = [model for model in self._models if isinstance(model.summary, Grid)]
         if not models and any(c.labels.dtype.kind not in "biuf" for c in self._response.classes):
             raise ValueError("The response is text, so it has no mean. Use `probabilities()`.")
-        results = np.stack([self._in_chunks(model, statistic) for model in models or self._models], 1)
+        results = np.stack(
+            [self._in_chunks(model, statistic) for model in models or self._models], 1
+        )
         return results[:, 0] if self._response.is_flat else results
 
     def _in_chunks(

@@ -8,9 +8,10 @@ import numpy as np
 from keras import ops
 
 from keras_msrl import formulas, objective
+from keras_msrl.backends import backend
 from keras_msrl.conditional import MARGINAL_SHARE, ColumnModel, column_models
 from keras_msrl.formulas import MIXTURE_WIDTH, Tensor
-from keras_msrl.networks import ClassCritics, LinearReadout, Perceptron
+from keras_msrl.networks import FAST, ClassCritics, LinearReadout, Perceptron
 from keras_msrl.options import Options
 from keras_msrl.references import BANK_SIZE, LEVELS
 from keras_msrl.responses import GRID_FIELDS, Response
@@ -104,11 +105,13 @@ class InformationCritic(keras.layers.Layer):
         self.built = True
 
     def bounds(self, inputs: Tensor, response: Tensor) -> Bounds:
-        """The bounds on one training batch. `response` comes from `Response.encode`."""
+        """The bounds on one batch: `inputs` of shape (width, n), and rows of `Response.encode`."""
         log_ratios, linear, described = self._columns(inputs, response)
         by_column = information = chosen = for_critic = ops.mean(log_ratios)
         if self.pair_critic is not None:
-            information, chosen = self._pair_bounds(self.pair_critic, described, inputs)
+            information, chosen = self._pair_bounds(
+                self.pair_critic, described, ops.transpose(inputs)
+            )
             for_critic = chosen + by_column
             if self._options.critic == "density":
                 chosen = for_critic
@@ -119,6 +122,7 @@ class InformationCritic(keras.layers.Layer):
         log_ratios, linear, described = self._columns(inputs, response, HELD_OUT_TEMPERATURES)
         floored = ops.log((1 - MARGINAL_SHARE) * ops.exp(log_ratios) + MARGINAL_SHARE)
         information = ops.max(ops.mean(floored, axis=(1, 2)))
+        inputs = ops.transpose(inputs)
         if isinstance(self.pair_critic, SeparableCritic):
             information = self._in_nats(*self.pair_critic.all_pairs(described, inputs))
         elif self.pair_critic is not None:
@@ -162,44 +166,50 @@ class InformationCritic(keras.layers.Layer):
             if pairs == "normalised":
                 return (objective.normalised_bound(matched, scores),) * 2
             mismatched = objective.off_diagonal(scores)
-        ratios = (objective.log_ratio(part, divergence=divergence) for part in (matched, mismatched))
+        ratios = (
+            objective.log_ratio(part, divergence=divergence) for part in (matched, mismatched)
+        )
         return (
             objective.variational_bound(*ratios, divergence="kl"),
             objective.variational_bound(matched, mismatched, divergence=divergence),
         )
 
-    def _columns(self, inputs: Tensor, response: Tensor, heat: Any = None) -> tuple[Tensor, Tensor, Tensor]:
+    def _columns(
+        self, inputs: Tensor, response: Tensor, heat: Any = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """Each row's and column's log ratio, the linear read-out's bound, and y for pairs."""
-        count, predictions = self._grids, self.readout(inputs)
+        count, response = self._grids, ops.transpose(response)
+        predictions = self.readout.of_columns(inputs)
         log_ratios, linear, described = [], [], []
         if self.densities is not None:
             lower, upper, log_share, score, value = (
-                response[:, block * count : (block + 1) * count] for block in range(GRID_FIELDS)
+                response[block * count : (block + 1) * count] for block in range(GRID_FIELDS)
             )
-            outputs = ops.reshape(self.densities(inputs), (-1, count, MIXTURE_WIDTH))
-            logits, locations, rates = formulas.mixture(ops, outputs)
-            rates = rates if heat is None else rates / heat[..., None]
-            mass = objective.bin_log_probability(logits, locations, rates, lower, upper)
-            log_ratios.append(mass - log_share)
+            outputs = ops.reshape(self.densities.of_columns(inputs), (MIXTURE_WIDTH, -1))
+            odds, locations, rates = formulas.mixture(FAST, outputs)
+            rates = rates if heat is None else rates / heat
+            edges = ops.reshape(lower, (1, -1)), ops.reshape(upper, (1, -1))
+            mass = objective.bin_log_probability(odds, locations, rates, *edges)
+            log_ratios.append(ops.reshape(mass, (*mass.shape[:-1], count, -1)) - log_share)
             # Latent values that follow a reference are normal scores, so they predict those.
             target = value if self._options.reference is None else score
-            linear.append(objective.gaussian_bound(predictions[:, :count], target))
+            linear.append(objective.gaussian_bound(predictions[:count], target))
             described.append(score)
         start = count
         for index, (critic, size) in enumerate(zip(self.class_critics, self._classes, strict=True)):
-            codes = response[:, GRID_FIELDS * count + index, None]
-            one_hot = ops.cast(ops.equal(codes, np.arange(size, dtype=np.float32)), "float32")
-            weighting = critic.log_shares.value, one_hot
-            scores = critic(inputs) if heat is None else critic(inputs) / heat
+            labels = np.arange(size, dtype=np.float32)[:, None]
+            one_hot = ops.cast(ops.equal(response[GRID_FIELDS * count + index], labels), "float32")
+            weighting, scores = (critic.log_shares.value, one_hot), critic.of_columns(inputs)
+            scores = scores if heat is None else scores / heat
             log_ratios.append(objective.class_log_ratio(scores, *weighting))
-            logits = CLASS_READOUT_GAIN * predictions[:, start : start + size]
-            linear.append(ops.mean(objective.class_log_ratio(logits, *weighting), axis=0))
+            logits = CLASS_READOUT_GAIN * predictions[start : start + size]
+            linear.append(ops.mean(objective.class_log_ratio(logits, *weighting), axis=1))
             described.append(one_hot)
             start += size
         return (
-            ops.concatenate(log_ratios, axis=-1),
+            ops.concatenate(log_ratios, axis=-2),
             ops.mean(ops.concatenate(linear)),
-            ops.concatenate(described, axis=1),
+            ops.transpose(ops.concatenate(described)),
         )
 
 
@@ -209,7 +219,6 @@ class PushForwardCritic(keras.layers.Layer):
     def __init__(self, options: Options, network: Any) -> None:
         super().__init__(dtype="float32", name="push_forward_critic")
         dim = options.dim
-        self._gain = PUSH_FORWARD_GAIN if network is None else 1.0
         self.network = network or Perceptron((dim, *options.critic_hidden, 1))
         _check_one_score(self.network(ops.zeros((2, dim))), "reference_critic")
         self.bank = self.add_weight((BANK_SIZE, dim), "zeros", trainable=False)
@@ -221,14 +230,18 @@ class PushForwardCritic(keras.layers.Layer):
         """A fresh selection for each step, with no random state to save or to share."""
         step = ops.cast(step, "int32") % BANK_SIZE
         rows = step * 7919 + (ops.arange(count, dtype="int32") % BANK_SIZE) * (2 * step + 1)
-        return ops.take(self.bank.value, rows % BANK_SIZE, axis=0)
+        return ops.transpose(backend.xp.take(self.bank.value, rows % BANK_SIZE, axis=0))
 
     def score(self, points: Tensor) -> Tensor:
-        return ops.reshape(ops.cast(self.network(self._gain * points), "float32"), (-1,))
+        """Q at points of shape (dim, n)."""
+        if isinstance(self.network, Perceptron):
+            return self.network.of_columns(PUSH_FORWARD_GAIN * points)[0]
+        return ops.reshape(ops.cast(self.network(ops.transpose(points)), "float32"), (-1,))
 
     def bounds(self, latent: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
         """The logistic bound that Q ascends, and the KL bound (2.9). Both peak at the log ratio."""
-        on_latent, on_draws = ops.split(self.score(ops.concatenate([latent, draws])), 2)
+        both = ops.concatenate([latent, draws], axis=1)
+        on_latent, on_draws = ops.unstack(ops.reshape(self.score(both), (2, -1)))
         return (
             objective.variational_bound(on_latent, on_draws, divergence="js"),
             objective.push_forward_bound(on_latent, on_draws),

@@ -8,8 +8,8 @@ import keras
 import numpy as np
 
 from keras_msrl.columns import Table, as_table, sample_rows, stack_rows, take_rows
+from keras_msrl.training_data import as_response, check_lengths
 
-MIN_ROWS = 8
 BUFFER_VALUES = 2**24  # How much of a stream is held, and shuffled, at a time.
 SURVEY_ROWS = 100_000
 MAX_RARE_LABELS = 10_000
@@ -25,9 +25,8 @@ class ArraySource:
     def __init__(self, x: Any, y: Any) -> None:
         if y is None:
             raise ValueError("`y` is required, unless `x` is a dataset of (x, y) batches.")
-        self.x, self.y = as_table(x), y
-        if len(self.x) != len(y):
-            raise ValueError(f"`x` has {len(self.x)} rows but `y` has {len(y)}: lengths differ.")
+        self.x, self.y = as_table(x), as_response(y)
+        check_lengths(self.x, self.y)
         self._encoded: Rows | None = None
 
     def check(self, encoding: Any, response: Any, *, unseen_ok: bool) -> None:
@@ -73,7 +72,11 @@ class StreamSource:
                 rare.append([take_rows(x, new), y[new]])
                 seen.update(labels)
             keys = np.concatenate([keys, rng.random(len(x))])
-            kept = [stack_rows(list(pair)) for pair in zip(kept, (x, y), strict=True)] if kept else [x, y]
+            kept = (
+                [stack_rows(list(pair)) for pair in zip(kept, (x, y), strict=True)]
+                if kept
+                else [x, y]
+            )
             chosen = np.sort(np.argsort(keys)[: min(SURVEY_ROWS, _rows_per_buffer(x))])
             keys, kept = keys[chosen], [take_rows(part, chosen) for part in kept]
         if not kept:
@@ -102,7 +105,9 @@ class StreamSource:
             yield first
             yield from batches
 
-    def _raw_buffers(self, batches: Iterator[Any], steps: int | None) -> Iterator[tuple[Table, Any]]:
+    def _raw_buffers(
+        self, batches: Iterator[Any], steps: int | None
+    ) -> Iterator[tuple[Table, Any]]:
         xs: list[Table] = []
         ys: list[Any] = []
         held = 0
@@ -159,10 +164,9 @@ def split_off_last(source: Source, share: float) -> tuple[Source, Source]:
     if not isinstance(source, ArraySource) or not 0 < share < 1:
         raise ValueError(f"`validation_split` needs arrays and a share below 1. Received: {share}")
     x, y, cut = source.x, source.y, int(len(source.x) * (1 - share))
-    y = y.iloc if hasattr(y, "iloc") else y
     return (
-        ArraySource(take_rows(x, slice(cut)), y[:cut]),
-        ArraySource(take_rows(x, slice(cut, None)), y[cut:]),
+        ArraySource(take_rows(x, slice(cut)), take_rows(y, slice(cut))),
+        ArraySource(take_rows(x, slice(cut, None)), take_rows(y, slice(cut, None))),
     )
 
 
@@ -201,34 +205,26 @@ def refuse_weights(*weights: Any) -> None:
         )
 
 
-def check_row_count(rows: int) -> None:
-    if rows < MIN_ROWS:
-        raise ValueError(f"Training needs at least {MIN_ROWS} rows. Received: n_samples={rows}")
-
-
 def calibration_sample(x: Table, y: Any) -> tuple[Table, Table]:
     most = min(20_000, max(1024, _rows_per_buffer(x) // 4))
     return sample_rows(x, most), sample_rows(as_table(y, "y"), most)
 
 
-def shuffled_blocks(
-    rows: Rows, *, batch_size: int, steps: int, block: int, rng: np.random.Generator | None
-) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
-    """`steps` full batches, in blocks of one shape: (x, y, how many batches are in use).
+def shuffled_batches(
+    count: int, *, batch_size: int, steps: int, rng: np.random.Generator | None
+) -> np.ndarray:
+    """Row numbers of shape (steps, batch_size).
 
     A last short batch is filled up from the start of the order, so none needs its own graph.
     """
-    count, needed = len(rows[0]), steps * batch_size
+    needed = steps * batch_size
     if rng is None:
-        order = np.arange(needed) % count
+        order = np.arange(count)
     elif needed < count:
         order = rng.choice(count, needed, replace=False)
     else:
-        passes = [rng.permutation(count) for _ in range(max(1, needed // count))]
-        order = np.resize(np.concatenate(passes), needed)
-    for start in range(0, steps, block):
-        chosen = np.resize(order[start * batch_size :][: block * batch_size], (block, batch_size))
-        yield rows[0].take(chosen, axis=0), rows[1].take(chosen, axis=0), min(block, steps - start)
+        order = np.concatenate([rng.permutation(count) for _ in range(needed // count)])
+    return np.resize(order, (steps, batch_size))
 
 
 def _rows_per_buffer(x: Table) -> int:

@@ -1,6 +1,8 @@
 """The networks' arithmetic, written once for training, for NumPy inference and for export.
 
-`xp` is a namespace with NumPy's function names: `numpy`, `keras.ops` or the exporter's.
+`xp` is a namespace with NumPy's function names: `numpy`, `keras.ops` or the exporter's. Inside
+a network each of the n rows is a matrix column: narrow layers then vectorise along the batch,
+which makes a training step about twice as fast on a CPU.
 """
 
 from collections.abc import Sequence
@@ -15,45 +17,50 @@ Namespace = Any
 COMPONENTS = 4  # Logistic components in the density critic of one column.
 MIXTURE_WIDTH = 3 * COMPONENTS + 2
 
+# A mixture's outputs are each component's logit, offset and log scale, then a shared location
+# and log scale. Products pick them out, because XLA is slow at the gradient of a slice.
+_FIELDS = np.split(np.eye(MIXTURE_WIDTH, dtype=np.float32), COMPONENTS * np.arange(1, 4))
+_SELECTORS = (_FIELDS[0] / 8, _FIELDS[1] / 4 + _FIELDS[3][0], (_FIELDS[2] + _FIELDS[3][1]) / 8)
+
 
 def perceptron_shapes(sizes: Sequence[int]) -> list[tuple[int, ...]]:
     """A linear shortcut from input to output, then each layer's kernel and bias."""
-    layers = [shape for a, b in pairwise(sizes) for shape in ((a, b), (b,))]
-    return [(sizes[0], sizes[-1]), *layers]
+    layers = [shape for a, b in pairwise(sizes) for shape in ((b, a), (b, 1))]
+    return [(sizes[-1], sizes[0]), *layers]
 
 
 def perceptron(xp: Namespace, weights: Sequence[Tensor], inputs: Tensor) -> Tensor:
+    """From shape (inputs, n) to (outputs, n)."""
     shortcut, *hidden_layers, last_kernel, last_bias = weights
     hidden = inputs
     for kernel, bias in zip(hidden_layers[::2], hidden_layers[1::2], strict=True):
-        hidden = silu(xp, xp.matmul(hidden, kernel) + bias)
-    return xp.matmul(hidden, last_kernel) + last_bias + xp.matmul(inputs, shortcut)
+        hidden = silu(xp, xp.matmul(kernel, hidden) + bias)
+    return xp.matmul(last_kernel, hidden) + last_bias + xp.matmul(shortcut, inputs)
 
 
 def represent(xp: Namespace, weights: Sequence[Tensor], features: Tensor) -> Tensor:
-    """The default representer. The bent copy resolves the crowded middle of a skewed column."""
-    return perceptron(xp, weights, xp.concatenate([features, xp.tanh(2 * features)], axis=1))
+    """The default representer, from shape (n, features) to (dim, n).
+
+    A bent copy of each feature resolves the crowded middle of a skewed column.
+    """
+    plain = xp.transpose(features)
+    return perceptron(xp, weights, xp.concatenate([plain, xp.tanh(2 * plain)], axis=0))
 
 
 def class_scores(xp: Namespace, weights: Sequence[Tensor], inputs: Tensor) -> Tensor:
-    """The K critics D_k of (5.1) as one operation. No weight serves two classes."""
+    """The K critics D_k of (5.1) as one operation, of shape (K, n). They share no weight."""
     shortcut, kernel, bias, output_weights, output_bias = weights
-    hidden = silu(xp, xp.matmul(inputs, kernel) + bias)
-    by_class = xp.reshape(hidden, (-1, *output_weights.shape))
-    return xp.sum(by_class * output_weights, axis=1) + output_bias + xp.matmul(inputs, shortcut)
+    hidden = silu(xp, xp.matmul(kernel, inputs) + bias)
+    by_class = xp.reshape(hidden, (*output_weights.shape[:2], -1))
+    return xp.sum(by_class * output_weights, axis=0) + output_bias + xp.matmul(shortcut, inputs)
 
 
 def mixture(xp: Namespace, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Logits, locations and inverse scales of a logistic mixture, from (n, MIXTURE_WIDTH).
-
-    The components share a location and a scale, and start apart so that they can specialise.
-    """
-    k = COMPONENTS
-    logits, offsets, log_scales, location, log_scale = xp.split(
-        outputs, [k, 2 * k, 3 * k, 3 * k + 1], axis=-1
-    )
-    locations = location + 0.3 * offsets + np.linspace(-0.3, 0.3, k, dtype=np.float32)
-    return logits, locations, xp.exp(-xp.clip(log_scale + log_scales - 0.7, -6.0, 3.0))
+    """Odds, locations and inverse scales of logistic mixtures, from (MIXTURE_WIDTH, n)."""
+    logits, locations, log_scales = (xp.matmul(part, outputs) for part in _SELECTORS)
+    # The components start apart, so that they can specialise, and tanh bounds the exponents.
+    apart = (np.arange(COMPONENTS, dtype=np.float32)[:, None] - 1.5) / 4
+    return xp.exp(8 * xp.tanh(logits)), locations + apart, xp.exp(0.75 - 6 * xp.tanh(log_scales))
 
 
 def onto_sphere(xp: Namespace, points: Tensor) -> Tensor:

@@ -55,7 +55,9 @@ class Inference(keras.Model):
     def export(self, filepath: str | os.PathLike[str], format: str = "tf_saved_model") -> None:
         """Write R alone as "onnx" or "tf_saved_model": float64 "x" in, "representation" out."""
         if keras.backend.backend() != "tensorflow":
-            raise ValueError("Export needs the TensorFlow back end. Save, and load the model there.")
+            raise ValueError(
+                "Export needs the TensorFlow back end. Save, and load the model there."
+            )
         from keras_msrl.exporting import Graph, export
 
         self.check_trained()
@@ -102,7 +104,11 @@ class Inference(keras.Model):
     @property
     def chunk_rows(self) -> int:
         shape = self.encoding.row_shape
-        return TABLE_CHUNK_ROWS if len(shape) == 1 else max(16, IMAGE_CHUNK_VALUES // int(np.prod(shape)))
+        return (
+            TABLE_CHUNK_ROWS
+            if len(shape) == 1
+            else max(16, IMAGE_CHUNK_VALUES // int(np.prod(shape)))
+        )
 
     def check_trained(self) -> None:
         if not self.is_adapted:

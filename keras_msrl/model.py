@@ -117,14 +117,14 @@ class MSRL(Saving):
             draws = push_forward.draws(self.optimizer.iterations.value, response.shape[0])
             # Q slows down later than R does, so that it has the last word.
             divergence, q_is_finite = self._ascend(
-                push_forward, lambda: push_forward.bounds(inputs[:, :dim], draws), ops.sqrt(rate)
+                push_forward, lambda: push_forward.bounds(inputs[:dim], draws), ops.sqrt(rate)
             )
             is_finite = ops.logical_and(is_finite, q_is_finite)
             logs |= {"loss": weight * divergence - gain, "reference_divergence": divergence}
 
         # Step 5: with D and Q fixed, R descends (2.7).
         def loss(inputs: Tensor) -> Tensor:
-            latent, total = inputs[:, :dim], -critic.bounds(inputs, response).for_representer
+            latent, total = inputs[:dim], -critic.bounds(inputs, response).for_representer
             if push_forward is None:
                 return total + MOMENT_WEIGHT * objective.moment_gap(latent, ops.eye(dim))
             total += MOMENT_WEIGHT * objective.moment_gap(latent, push_forward.covariance.value)
@@ -136,12 +136,12 @@ class MSRL(Saving):
 
     def test_step(self, data: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
         features, response = data
-        inputs = self.critic_inputs(features)
+        inputs = ops.transpose(self.critic_inputs(features))
         information, gain = self.critic.held_out(inputs, response)
         logs = {"loss": -gain, "information": information}
         if self.push_forward is not None:
-            draws = self.push_forward.draws(0, ops.shape(inputs)[0])
-            divergence = self.push_forward.bounds(inputs[:, : self.options.dim], draws)[1]
+            draws = self.push_forward.draws(0, ops.shape(inputs)[1])
+            divergence = self.push_forward.bounds(inputs[: self.options.dim], draws)[1]
             loss = self.options.reference_weight * ops.relu(divergence) - gain
             logs |= {"loss": loss, "reference_divergence": divergence}
         return logs
@@ -171,7 +171,9 @@ class MSRL(Saving):
                     f"Rows of shape {row_shape} need a network of your own: pass `representer`."
                 )
             policy = self.dtype_policy
-            self.representer = Representer(width, hidden, options.dim, dtype=policy, name="representer")
+            self.representer = Representer(
+                width, hidden, options.dim, dtype=policy, name="representer"
+            )
         shape = tuple(self.representer(ops.zeros((2, *row_shape))).shape[1:])
         if shape != (options.dim,):
             raise ValueError(
@@ -194,7 +196,9 @@ class MSRL(Saving):
         self.schedule.seed.assign(seed % 2**31)
         self.schedule.ramp.assign(0.0)
         is_saved = isinstance(self.reference, str) and self.reference == SAVED
-        if self.push_forward is not None and not (is_saved and self.push_forward.bank.numpy().any()):
+        if self.push_forward is not None and not (
+            is_saved and self.push_forward.bank.numpy().any()
+        ):
             bank, quantiles = reference_bank(self.reference, self.options.dim, seed)
             self.push_forward.bank.assign(bank)
             self.push_forward.quantiles.assign(quantiles)
@@ -203,7 +207,7 @@ class MSRL(Saving):
     def tune_to(self, features: np.ndarray, rows: int) -> None:
         """Set what depends on the training rows and is not learned by gradient."""
         for critic, classes in zip(self.critic.class_critics, self.response.classes, strict=True):
-            critic.log_shares.assign(np.log(classes.shares))
+            critic.log_shares.assign(np.log(classes.shares)[:, None])
         self.jitter = None
         if not self.has_own_representer:
             free = features[:, : self.encoding.widths[0]]
@@ -240,7 +244,7 @@ class MSRL(Saving):
         return ops.unstack(report) if len(report.shape) else report, is_finite
 
     def _forward(self, features: Tensor, rows: int, ramp: Tensor) -> tuple[Tensor, Any]:
-        """The whole batch's critic inputs, and a function that descends a loss of them."""
+        """The critics' inputs (width, n) for the whole batch, and a way to descend their loss."""
         network, replicas = self.representer, backend.replica()[1]
         variables, statistics = network.trainable_variables, self.running_statistics
         before = updates.read(statistics)
@@ -248,7 +252,8 @@ class MSRL(Saving):
         def outputs() -> tuple[Tensor, Tensor]:
             inputs = backend.gather(self.critic_inputs(features, training=True))[:rows]
             own = self.has_own_representer
-            return inputs, _regularisation(network) if own else ramp * network.penalty()
+            penalty = _regularisation(network) if own else ramp * network.penalty()
+            return ops.transpose(inputs), penalty
 
         (inputs, _), pull_back = backend.differentiate(
             outputs, variables, network.non_trainable_variables

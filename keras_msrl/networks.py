@@ -4,6 +4,7 @@ One variable means one optimizer update, which halves the time to trace and comp
 """
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import keras
@@ -11,7 +12,26 @@ import numpy as np
 from keras import ops
 
 from keras_msrl import formulas, objective
+from keras_msrl.backends import backend
 from keras_msrl.formulas import Tensor
+
+
+@ops.custom_gradient
+def _matmul(kernel: Tensor, inputs: Tensor) -> tuple[Tensor, Any]:
+    def gradients(*args: Tensor, upstream: Tensor = None) -> tuple[Tensor, Tensor]:
+        (upstream,) = args or (upstream,)
+        # XLA's fast CPU kernel refuses a transposed left operand, and XLA would fold a plain
+        # transpose into the product. A gather makes a real copy.
+        order = np.arange(np.prod(kernel.shape), dtype=np.int32).reshape(kernel.shape).T
+        flipped = backend.xp.take(backend.xp.reshape(kernel, (-1,)), order, axis=0)
+        return upstream @ backend.xp.transpose(inputs), flipped @ upstream
+
+    return kernel @ inputs, gradients
+
+
+FAST = SimpleNamespace(
+    **vars(backend.xp) | {"matmul": lambda left, right: _matmul(ops.convert_to_tensor(left), right)}
+)
 
 
 class PackedNetwork(keras.layers.Layer):
@@ -31,14 +51,16 @@ class PackedNetwork(keras.layers.Layer):
         self.packed.assign(self._deviations * rng.normal(size=len(self._deviations)))
 
     def unpack(self, dtype: str = "float32") -> list[Tensor]:
-        return self._split(ops, ops.cast(self.packed.value, dtype))
+        return self._split(backend.xp, ops.cast(self.packed.value, dtype))
 
     def arrays(self) -> list[np.ndarray]:
         return self._split(np, self.packed.numpy().astype(np.float64))
 
     def _split(self, xp: formulas.Namespace, packed: Tensor) -> list[Tensor]:
-        parts = xp.split(packed, self._ends[:-1].tolist())
-        return [xp.reshape(part, tuple(shape)) for part, shape in zip(parts, self._shapes, strict=True)]
+        parts = xp.split(packed, self._ends[:-1].tolist(), axis=0)
+        return [
+            xp.reshape(part, tuple(shape)) for part, shape in zip(parts, self._shapes, strict=True)
+        ]
 
 
 class Perceptron(PackedNetwork):
@@ -54,7 +76,10 @@ class Perceptron(PackedNetwork):
         super().__init__(formulas.perceptron_shapes(sizes), [*deviations[:-1], 0.0], **kwargs)
 
     def call(self, inputs: Tensor) -> Tensor:
-        return formulas.perceptron(ops, self.unpack(), inputs)
+        return ops.transpose(self.of_columns(ops.transpose(inputs)))
+
+    def of_columns(self, inputs: Tensor) -> Tensor:
+        return formulas.perceptron(FAST, self.unpack(), inputs)
 
 
 class Representer(Perceptron):
@@ -65,13 +90,13 @@ class Representer(Perceptron):
         self.input_penalties = self.add_weight((width,), "ones", trainable=False, autocast=False)
         self.sparsity = self.add_weight((), "zeros", trainable=False, autocast=False)
 
-    def call(self, features: Tensor) -> Tensor:
-        dtype = self.compute_dtype
-        return formulas.represent(ops, self.unpack(dtype), ops.cast(features, dtype))
+    def call(self, features: Tensor, training: bool = False) -> Tensor:
+        dtype, xp = self.compute_dtype, FAST if training else backend.xp
+        return ops.transpose(formulas.represent(xp, self.unpack(dtype), ops.cast(features, dtype)))
 
     def penalty(self) -> Tensor:
         shortcut, kernel = self.unpack()[:2]
-        squares = ops.sum(shortcut**2, axis=1) + ops.sum(kernel**2, axis=1)
+        squares = ops.sum(ops.square(shortcut), axis=0) + ops.sum(ops.square(kernel), axis=0)
         per_feature = ops.sum(ops.reshape(squares, (2, -1)), axis=0)
         return self.sparsity * objective.selection_penalty(per_feature, self.input_penalties.value)
 
@@ -82,24 +107,24 @@ class ClassCritics(PackedNetwork):
     def __init__(self, width: int, classes: int, **kwargs: Any) -> None:
         units = int(np.clip(256 // classes, 2, 32))
         hidden = units * classes
-        shapes = [(width, classes), (width, hidden), (hidden,), (units, classes), (classes,)]
+        shapes = [(classes, width), (hidden, width), (hidden, 1), (units, classes, 1), (classes, 1)]
         super().__init__(shapes, [0.3, 1.0, 1.0, 0.3 / units, 0.0], **kwargs)
-        self.log_shares = self.add_weight((classes,), "zeros", trainable=False)
+        self.log_shares = self.add_weight((classes, 1), "zeros", trainable=False)
 
-    def call(self, inputs: Tensor) -> Tensor:
-        return formulas.class_scores(ops, self.unpack(), inputs)
+    def of_columns(self, inputs: Tensor) -> Tensor:
+        return formulas.class_scores(FAST, self.unpack(), inputs)
 
 
 class LinearReadout(PackedNetwork):
     """Starts with the first coordinates aimed at the first response columns."""
 
     def __init__(self, width: int, outputs: int, **kwargs: Any) -> None:
-        super().__init__([(width, outputs), (outputs,)], [0.0, 0.0], **kwargs)
+        super().__init__([(outputs, width), (outputs, 1)], [0.0, 0.0], **kwargs)
 
     def initialise(self, rng: np.random.Generator) -> None:
-        width, outputs = self._shapes[0]
-        self.packed.assign(np.append(0.5 * np.eye(width, outputs), np.zeros(outputs)))
+        outputs, width = self._shapes[0]
+        self.packed.assign(np.append(0.5 * np.eye(outputs, width), np.zeros(outputs)))
 
-    def call(self, inputs: Tensor) -> Tensor:
+    def of_columns(self, inputs: Tensor) -> Tensor:
         kernel, bias = self.unpack()
-        return ops.matmul(inputs, kernel) + bias
+        return _matmul(kernel, inputs) + bias

@@ -7,6 +7,7 @@ from keras import ops
 from keras_msrl.formulas import Tensor
 
 MAX_LOG_RATIO = 10.0
+MAX_EXPONENT = 30.0
 MIN_RESIDUAL = 1e-3  # Of a unit-variance response: keeps a perfect fit's logarithm finite.
 SELECTION_SCALE = 0.15  # Below this norm the input penalty is linear, and above it logarithmic.
 
@@ -19,7 +20,9 @@ def variational_bound(matched: Tensor, mismatched: Tensor, *, divergence: str) -
     if divergence == "js":
         return math.log(4) - ops.mean(ops.softplus(-matched)) - ops.mean(ops.softplus(mismatched))
     if divergence == "chi2":
-        return 2 * ops.mean(ops.softplus(matched)) - ops.mean(ops.softplus(mismatched) ** 2) - 1
+        return (
+            2 * ops.mean(ops.softplus(matched)) - ops.mean(ops.square(ops.softplus(mismatched))) - 1
+        )
     # Far out, the exponential continues along its tangent, so that it cannot overflow.
     capped = ops.minimum(mismatched, MAX_LOG_RATIO)
     return ops.mean(matched) - ops.mean(ops.exp(capped) * (1 + (mismatched - capped))) + 1
@@ -45,28 +48,31 @@ def off_diagonal(scores: Tensor) -> Tensor:
 
 
 def bin_log_probability(
-    logits: Tensor, locations: Tensor, rates: Tensor, lower: Tensor, upper: Tensor
+    odds: Tensor, locations: Tensor, rates: Tensor, lower: Tensor, upper: Tensor
 ) -> Tensor:
-    """The log mass that a logistic mixture (components last) puts between two edges."""
-    lower, upper = ops.expand_dims(lower, -1), ops.expand_dims(upper, -1)
-    # sigmoid(b) - sigmoid(a) = sigmoid(b) sigmoid(-a) (1 - exp(a - b)), with no cancellation.
-    log_masses = (
-        ops.log(-ops.expm1((lower - upper) * rates))
-        - ops.softplus((locations - upper) * rates)
-        - ops.softplus((lower - locations) * rates)
-    )
-    return ops.logsumexp(logits + log_masses, axis=-1) - ops.logsumexp(logits, axis=-1)
+    """The log mass that logistic mixtures (..., components, n) put between edges (..., 1, n)."""
+    # sigmoid(b) - sigmoid(a) = (1 - exp(a - b)) / ((1 + exp(a)) (1 + exp(-b))): no cancellation.
+    half_width = ops.tanh(0.5 * (upper - lower) * rates)
+    below = _capped_exp((lower - locations) * rates)
+    above = _capped_exp((locations - upper) * rates)
+    masses = 2 * half_width / ((1 + half_width) * (1 + below) * (1 + above))
+    return ops.log(ops.sum(odds * masses, axis=-2) / ops.sum(odds, axis=-2))
+
+
+def _capped_exp(values: Tensor) -> Tensor:
+    """Past the cap the value stays finite, and its logarithm keeps its slope."""
+    return ops.exp(values - ops.stop_gradient(ops.relu(values - MAX_EXPONENT)))
 
 
 def class_log_ratio(scores: Tensor, log_shares: Tensor, one_hot: Tensor) -> Tensor:
-    """The summand of (5.1) plus 1, for critics normalised so that sum_k p_k exp(D_k) = 1."""
-    normaliser = ops.logsumexp(scores + log_shares, axis=-1, keepdims=True)
-    return ops.sum(one_hot * (scores - normaliser), axis=-1, keepdims=True)
+    """The summand of (5.1) plus 1, for (..., K, n) critics normalised to sum_k p_k exp(D_k) = 1."""
+    normaliser = ops.logsumexp(scores + log_shares, axis=-2, keepdims=True)
+    return ops.sum(one_hot * (scores - normaliser), axis=-2, keepdims=True)
 
 
 def gaussian_bound(predictions: Tensor, targets: Tensor) -> Tensor:
-    """-log(1 - R^2) / 2 for each unit-variance column: its information if all were normal."""
-    return -0.5 * ops.log(ops.mean((predictions - targets) ** 2, axis=0) + MIN_RESIDUAL)
+    """-log(1 - R^2) / 2 for unit-variance (columns, n): the information if all were normal."""
+    return -0.5 * ops.log(ops.mean(ops.square(predictions - targets), axis=1) + MIN_RESIDUAL)
 
 
 def push_forward_bound(on_latent: Tensor, on_draws: Tensor) -> Tensor:
@@ -76,9 +82,9 @@ def push_forward_bound(on_latent: Tensor, on_draws: Tensor) -> Tensor:
 
 
 def moment_gap(latent: Tensor, wanted_covariance: Tensor) -> Tensor:
-    """Zero when the latent values are centred and have the wanted covariance."""
-    second = ops.matmul(ops.transpose(latent), latent) / latent.shape[0]
-    return ops.sum((second - wanted_covariance) ** 2) + 2 * ops.sum(ops.mean(latent, axis=0) ** 2)
+    """Zero when latent values (dim, n) are centred and have the wanted covariance."""
+    gap = ops.mean(latent[:, None] * latent[None], axis=2) - wanted_covariance
+    return ops.sum(ops.square(gap)) + 2 * ops.sum(ops.square(ops.mean(latent, axis=1)))
 
 
 def selection_penalty(squared_norms: Tensor, weights: Tensor) -> Tensor:

@@ -80,7 +80,11 @@ def check_choice(name: str, value: Any, choices: Sequence[str]) -> None:
 
 
 def check_count(name: str, value: Any, *, least: int = 1, most: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
         span = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
         raise ValueError(f"`{name}` must be an integer {span}. Received: {value!r}")
     return int(value)

@@ -44,7 +44,7 @@ class Saving(Trainer):
         # Keras calls this before it reads any inner layer, however the saving began.
         self.finalize()
         if self.is_adapted:
-            store[_DESCRIPTION] = np.frombuffer(self._describe().encode(), np.uint8)
+            store[_DESCRIPTION] = np.frombuffer(self.describe().encode(), np.uint8)
 
     def load_own_variables(self, store: Any) -> None:
         if _DESCRIPTION in store.keys():  # noqa: SIM118
@@ -52,7 +52,7 @@ class Saving(Trainer):
         self.mark_changed()
 
     def get_build_config(self) -> dict[str, str] | None:
-        return {_DESCRIPTION: self._describe()} if self.is_adapted else None
+        return {_DESCRIPTION: self.describe()} if self.is_adapted else None
 
     def build_from_config(self, config: dict[str, str]) -> None:
         self._restore(config[_DESCRIPTION])
@@ -71,7 +71,7 @@ class Saving(Trainer):
     def compile_from_config(self, config: dict[str, Any]) -> None:
         self.compile(**keras.saving.deserialize_keras_object(config))
 
-    def _describe(self) -> str:
+    def describe(self) -> str:
         data = records.dumps([self.encoding, self.response, self.hidden])
         return f"{FORMAT_VERSION}:{data}"
 

@@ -19,7 +19,7 @@ xp = SimpleNamespace(
     floor=tf.floor,
     isnan=tf.math.is_nan,
     log=tf.math.log,
-    matmul=tf.matmul,
+    matmul=lambda left, right: tf.matmul(tf.convert_to_tensor(left, right.dtype), right),
     max=tf.reduce_max,
     maximum=tf.maximum,
     minimum=tf.minimum,
@@ -27,12 +27,15 @@ xp = SimpleNamespace(
     sign=tf.sign,
     sin=tf.sin,
     split=lambda values, starts, axis: tf.split(
-        values, [b - a for a, b in zip([0, *starts], [*starts, values.shape[axis]], strict=True)], axis
+        values,
+        [b - a for a, b in zip([0, *starts], [*starts, values.shape[axis]], strict=True)],
+        axis,
     ),
     sqrt=tf.sqrt,
     sum=tf.reduce_sum,
     take=lambda values, indices, axis: tf.gather(values, indices, axis=axis % len(values.shape)),
     tanh=tf.tanh,
+    transpose=tf.transpose,
     where=tf.where,
     zeros_like=tf.zeros_like,
 )

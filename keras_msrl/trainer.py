@@ -1,20 +1,20 @@
 """Keras's training interface for `MSRL`: `compile`, `fit` and `evaluate`."""
 
 import random
-import warnings
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_msrl import feeds, loop, recipe, updates
+from keras_msrl import feeds, loop, recipe, stepping, updates
 from keras_msrl.backends import backend
 from keras_msrl.columns import sample_rows, take_rows
-from keras_msrl.conditional import NothingFoundWarning, is_nothing_found
 from keras_msrl.finalising import finalise
 from keras_msrl.inference import Inference
 from keras_msrl.learn_encoding import learn_encoding
 from keras_msrl.responses import learn_response
+from keras_msrl.significance import warn_if_nothing_found
+from keras_msrl.training_data import check_row_count
 
 TEMPERATURE_ROWS = 2000
 
@@ -34,7 +34,7 @@ class Trainer(Inference):
         decay: bool | None = None,
         run_eagerly: bool = False,
         jit_compile: bool | str = "auto",
-        steps_per_execution: int = loop.BLOCK_STEPS,
+        steps_per_execution: int = stepping.BLOCK_STEPS,
     ) -> None:
         """Set the optimizers of R, D and Q. The loss is fixed by the constructor.
 
@@ -90,7 +90,7 @@ class Trainer(Inference):
         if validation_split and validation is None:
             source, validation = feeds.split_off_last(source, validation_split)
         rows = self._prepare(source, validation)
-        plan = loop.Plan.make(source, rows, batch_size, epochs, steps_per_epoch, shuffle)
+        plan = stepping.Plan.make(source, rows, batch_size, epochs, steps_per_epoch, shuffle)
         if verbose and self.options.response == "auto":
             kinds = zip(self.response.names, self.response.kinds, strict=True)
             print("Response:", ", ".join(f"{name} is {kind}" for name, kind in kinds))
@@ -108,13 +108,8 @@ class Trainer(Inference):
             self.finalize()
             samples, self._samples = self._samples, _Samples()
         found = self.history.history.get("val_information")
-        if found and is_nothing_found(max(found), samples.held_out_rows):
-            warnings.warn(
-                f"Nothing was found: R holds at most {max(0, *found):.3f} nats about the response "
-                f"on {samples.held_out_rows:,} held-out rows, which chance could explain.",
-                NothingFoundWarning,
-                stacklevel=2,
-            )
+        if found:
+            warn_if_nothing_found(max(found), samples.held_out_rows)
         return self.history
 
     def evaluate(
@@ -181,7 +176,7 @@ class Trainer(Inference):
 
     @property
     def running_statistics(self) -> list[keras.Variable]:
-        """State that a forward pass of the user's representer updates, as in batch normalisation."""
+        """What batch normalisation in the user's representer updates on a forward pass."""
         variables = self.representer.non_trainable_weights if self.has_own_representer else []
         return [v for v in variables if v.name in ("moving_mean", "moving_variance")]
 
@@ -203,7 +198,7 @@ class Trainer(Inference):
     def _prepare(self, source: feeds.Source, validation: feeds.Source | None) -> int:
         """Check the data, and learn its description on the first fit. Return the number of rows."""
         x, y, rows = source.survey()
-        feeds.check_row_count(rows)
+        check_row_count(rows)
         if self.is_adapted:
             encoding, response = self.encoding, self.response
         else:
@@ -216,7 +211,7 @@ class Trainer(Inference):
         some_x, some_y = feeds.calibration_sample(x, y)
         samples = _Samples()
         samples.training = encoding.encode(some_x), response.encode(some_y)
-        loop.check_workers_agree(self, *samples.training)
+        stepping.check_workers_agree(self, *samples.training)
         if validation is not None:
             held_x, held_y, samples.held_out_rows = validation.survey()
             held_x, held_y = feeds.calibration_sample(held_x, held_y)
@@ -231,7 +226,9 @@ class Trainer(Inference):
     def _adapt(self, encoding: Any, response: Any, rows: int) -> None:
         if not self.networks_exist:
             hidden = self.options.hidden
-            self.assemble(encoding, response, recipe.hidden_sizes(rows) if hidden is None else hidden)
+            self.assemble(
+                encoding, response, recipe.hidden_sizes(rows) if hidden is None else hidden
+            )
         elif (encoding.widths, response.layout) != (self.encoding.widths, self.response.layout):
             raise ValueError("After `restart`, the data must have the columns and classes it had.")
         self.encoding, self.response = encoding, response

@@ -32,7 +32,9 @@ def choose_optimizers(given: Sequence[Any], *, has_own_representer: bool) -> lis
         if isinstance(optimizer, keras.optimizers.MultiOptimizer):
             raise ValueError(f"`{role}` cannot be a MultiOptimizer. Pass each of {ROLES}.")
         if any(optimizer is other for other in chosen):
-            optimizer = type(optimizer).from_config(optimizer.get_config() | {"name": default["name"]})
+            optimizer = type(optimizer).from_config(
+                optimizer.get_config() | {"name": default["name"]}
+            )
         chosen.append(optimizer)
     return chosen
 

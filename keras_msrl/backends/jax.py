@@ -13,7 +13,9 @@ from keras_msrl.formulas import Tensor
 xp, WIDEST_FLOAT = jax.numpy, "float32"
 
 
-def _call_with(values: dict[int, Tensor], variables: Sequence, function: Callable[[], Any]) -> tuple:
+def _call_with(
+    values: dict[int, Tensor], variables: Sequence, function: Callable[[], Any]
+) -> tuple:
     """`function()` with `variables` set to `values` by id, and the values that it leaves."""
     with keras.StatelessScope([(v, values[id(v)]) for v in variables]) as scope:
         outputs = function()
@@ -94,16 +96,18 @@ def compile_steps(model: Any) -> Callable[[np.ndarray, np.ndarray, int], dict[st
     def loop(values: list[Tensor], features: Tensor, response: Tensor, count: Tensor) -> tuple:
         def advance(index: Tensor, carried: tuple) -> tuple:
             values, logs = step(carried[0], features[index], response[index])
-            return values, jax.tree.map(jax.numpy.add, carried[1], logs)
+            return values, {name: carried[1][name].at[index].set(logs[name]) for name in logs}
 
         names = jax.eval_shape(step, values, features[0], response[0])[1]
-        return jax.lax.fori_loop(0, count, advance, (values, dict.fromkeys(names, np.float32(0))))
+        return jax.lax.fori_loop(
+            0, count, advance, (values, dict.fromkeys(names, jax.numpy.zeros(len(features))))
+        )
 
     def run(features: np.ndarray, response: np.ndarray, count: int) -> dict[str, Tensor]:
         with jax.disable_jit(model.run_eagerly):
             values, logs = loop([v.value for v in variables], features, response, count)
         for variable, value in zip(variables, values, strict=True):
             variable.assign(value)
-        return jax.device_get(logs)
+        return {name: values[:count] for name, values in jax.device_get(logs).items()}
 
     return run

@@ -78,22 +78,13 @@ def is_chief(model: Any) -> bool:
 
 def compile_forward(model: Any, function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` of arrays with any number of rows, traced once."""
-    traces: dict[tuple, Any] = {}
-
-    def run(*arrays: np.ndarray) -> Any:
-        shapes = tuple((None, *array.shape[1:]) for array in arrays)
-        if shapes not in traces:
-            traced = tf.function(function, autograph=False)
-            traces[shapes] = traced.get_concrete_function(*map(tf.TensorSpec, shapes))
-        target = function if model.run_eagerly else traces[shapes]
-        outputs = target(*map(tf.convert_to_tensor, arrays))
-        return tf.nest.map_structure(lambda output: output.numpy(), outputs)
-
-    return run
+    if model.run_eagerly:
+        return lambda *arrays: _to_numpy(function(*map(tf.convert_to_tensor, arrays)))
+    return _traced_per_shape(function, fixed_rows=False)
 
 
 def compile_steps(model: Any) -> Callable[[np.ndarray, np.ndarray, int], Logs]:
-    """A function that trains on the first `count` batches of a block, and sums their logs."""
+    """A function that trains on a block's first `count` batches, and returns the logs by step."""
     strategy = _strategy(model)
 
     def one_step(features: Tensor, response: Tensor) -> Logs:
@@ -110,23 +101,58 @@ def compile_steps(model: Any) -> Callable[[np.ndarray, np.ndarray, int], Logs]:
     def python_loop(features: np.ndarray, response: np.ndarray, count: int) -> Logs:
         batches = zip(features[:count], response[:count], strict=True)
         logs = [step(*map(tf.convert_to_tensor, batch)) for batch in batches]
-        return tf.nest.map_structure(lambda *values: np.sum(values), *logs)
+        return tf.nest.map_structure(lambda *values: np.array(values), *logs)
 
-    @tf.function(jit_compile=model.jit_compile, autograph=False)
-    def compiled_loop(features: Tensor, response: Tensor, count: Tensor) -> Logs:
+    names: list[str] = []
+
+    def loop(features: Tensor, response: Tensor, count: Tensor) -> Tensor:
         traced = step.get_concrete_function(features[0], response[0])  # type: ignore[attr-defined]
+        names[:] = traced.structured_outputs
 
-        def advance(index: Tensor, totals: Logs) -> tuple[Tensor, Logs]:
+        def advance(index: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
             logs = traced(features[index], response[index])
-            return index + 1, tf.nest.map_structure(tf.add, totals, logs)
+            row = tf.stack([logs[name] for name in names])
+            is_this_step = tf.equal(tf.range(features.shape[0]), index)
+            return index + 1, tf.where(is_this_step[:, None], row, table)
 
-        zeros = {name: tf.zeros(()) for name in traced.structured_outputs}
-        return tf.while_loop(lambda index, _: index < count, advance, (0, zeros))[1]
+        empty = tf.zeros((features.shape[0], len(names)))
+        return tf.while_loop(lambda index, _: index < count, advance, (0, empty))[1]
 
     # Collective operations can be neither compiled by XLA nor placed in a graph's loop.
     if model.run_eagerly or strategy is not None:
         return python_loop
-    return lambda features, response, count: compiled_loop(features, response, np.int32(count))
+    compiled = _traced_per_shape(loop, fixed_rows=True, jit_compile=model.jit_compile)
+
+    def run(features: np.ndarray, response: np.ndarray, count: int) -> Logs:
+        table = compiled(features, response, np.int32(count))
+        return dict(zip(names, table[:count].T, strict=True))
+
+    return run
+
+
+def _traced_per_shape(
+    function: Callable[..., Any], *, fixed_rows: bool, jit_compile: bool = False
+) -> Callable[..., Any]:
+    """From arrays to arrays, without `tf.function`'s dispatch, which costs a step or two."""
+    traces: dict[tuple, Any] = {}
+
+    def run(*arrays: Any) -> Any:
+        shapes = tuple(a.shape if fixed_rows else (None, *a.shape[1:]) for a in arrays)
+        if shapes not in traces:
+            specs = (tf.TensorSpec(shape, a.dtype) for shape, a in zip(shapes, arrays, strict=True))
+            wrapped = tf.function(function, autograph=False, jit_compile=jit_compile or None)
+            traces[shapes] = wrapped.get_concrete_function(*specs)
+        trace = traces[shapes]
+        inputs = [tf.convert_to_tensor(array) for array in arrays]
+        return _to_numpy(trace._call_flat(inputs, trace.captured_inputs))
+
+    return run
+
+
+def _to_numpy(outputs: Any) -> Any:
+    if isinstance(outputs, dict):
+        return {name: output.numpy() for name, output in outputs.items()}
+    return outputs.numpy()
 
 
 def _shard(features: Tensor, context: Any) -> Tensor:

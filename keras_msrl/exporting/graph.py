@@ -93,7 +93,10 @@ class Graph:
         traced = tf.function(
             lambda *values: self.compute(dict(zip(specs, values, strict=True))), autograph=False
         ).get_concrete_function(
-            *(tf.TensorSpec(spec.shape, spec.dtype, f"input_{i}") for i, spec in enumerate(specs.values()))
+            *(
+                tf.TensorSpec(spec.shape, spec.dtype, f"input_{i}")
+                for i, spec in enumerate(specs.values())
+            )
         )
         frozen = convert_variables_to_constants_v2(traced, lower_control_flow=False)
         return frozen, sorted(traced.structured_outputs)

@@ -105,10 +105,13 @@ def _take_text(model: onnx.ModelProto, graph: Graph) -> None:
 @contextmanager
 def _quiet_converter() -> Iterator[None]:
     """tf2onnx logs an error for each operation that it skips. Those are mended or raised here."""
-    logger = logging.getLogger("tf2onnx")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
+    # Without a handler, its calls of `logging.warning` would configure the user's root logger.
+    root, handler = logging.getLogger(), logging.NullHandler()
+    disabled = root.manager.disable
+    root.addHandler(handler)
+    logging.disable(logging.ERROR)
     try:
         yield
     finally:
-        logger.setLevel(level)
+        logging.disable(disabled)
+        root.removeHandler(handler)

@@ -21,12 +21,15 @@ def write(graph: Graph, path: Path) -> None:
 
     def serve(**feed: Tensor) -> dict[str, Tensor]:
         tables = module.tables
-        values = [tables[name].lookup(feed[name]) if name in tables else feed[name] for name in specs]
+        values = [
+            tables[name].lookup(feed[name]) if name in tables else feed[name] for name in specs
+        ]
         return dict(zip(output_names, frozen(*values), strict=True))
 
     module.serve = tf.function(serve, autograph=False)
     signature = module.serve.get_concrete_function(**specs)
-    tf.saved_model.save(module, str(path), signatures={"serving_default": signature})
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(module, str(path), {"serving_default": signature}, options)
     (path / "assets.extra").mkdir()
     (path / "assets.extra" / f"{METADATA_KEY}.json").write_text(graph.metadata(), encoding="utf-8")
 

@@ -1,0 +1,155 @@
+"""Turning rows into blocks of compiled training steps, and guarding those steps."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from keras_msrl import feeds, recipe, updates
+from keras_msrl.backends import backend
+from keras_msrl.options import check_count
+
+BLOCK_STEPS = 32
+BLOCK_VALUES = 2**23
+MAX_FAILED_STEPS = 20
+SNAPSHOT_STEPS = 64
+
+Logs = dict[str, np.ndarray]  # One value for each step.
+
+
+@dataclass
+class Plan:
+    """The sizes of one `fit`."""
+
+    batch_size: int
+    steps: int  # In an epoch.
+    epochs: int
+    shuffle: bool
+
+    @classmethod
+    def make(
+        cls,
+        source: feeds.Source,
+        rows: int,
+        batch_size: int | None,
+        epochs: int | None,
+        steps: int | None,
+        shuffle: bool,
+    ) -> "Plan":
+        size = source.own_batch_size if batch_size is None else batch_size
+        if size is None:
+            size = recipe.batch_size(rows)
+        size = min(check_count("batch_size", size, least=2), rows)
+        if steps is None or isinstance(source, feeds.StreamSource):
+            steps = -(-rows // size)
+        steps = check_count("steps_per_epoch", steps)
+        if epochs is None:
+            epochs = -(-recipe.training_steps(rows) // steps)
+        return cls(size, steps, check_count("epochs", epochs, least=0), shuffle)
+
+
+class Stepper:
+    """Runs epochs as blocks of one shape, so that one compiled loop serves them all.
+
+    `epochs_ahead` is the number of epochs that may be run before they are asked for. A call costs
+    about as much as a step, so short epochs that nobody watches share one.
+    """
+
+    def __init__(self, model: Any, source: feeds.Source, plan: Plan, *, epochs_ahead: int) -> None:
+        self._model, self._source, self._plan = model, source, plan
+        self._function, self._guard = model.make_train_function(), _DivergenceGuard(model)
+        self._seed = int(model.schedule.seed.numpy())
+        self._steps_drawn = int(model.optimizer.iterations.numpy())
+        values = plan.batch_size * int(np.prod(model.encoding.row_shape))
+        self._block = min(model.steps_per_execution, max(1, BLOCK_VALUES // values))
+        self._is_stream = isinstance(source, feeds.StreamSource)
+        can_share = not self._is_stream and 2 * plan.steps <= self._block
+        self._epochs_ahead = epochs_ahead if can_share else 0
+        self._finished: list[Logs] = []
+
+    def epoch(self) -> Iterator[tuple[int, Callable[[], Logs]]]:
+        """For each block: its number of steps, and a function that runs them."""
+        if self._epochs_ahead or self._finished:
+            yield self._plan.steps, self._next_shared
+            return
+        for x, y in self._batches():
+            yield len(x), partial(self._run, x, y)
+
+    def _next_shared(self) -> Logs:
+        if not self._finished:
+            count = min(self._epochs_ahead, self._block // self._plan.steps)
+            self._epochs_ahead -= count
+            blocks = [block for _ in range(count) for block in self._batches()]
+            logs = self._run(*map(np.concatenate, zip(*blocks, strict=True)))
+            self._finished = [
+                {name: values.reshape(count, -1)[epoch] for name, values in logs.items()}
+                for epoch in range(count)
+            ]
+        return self._finished.pop(0)
+
+    def _batches(self) -> Iterator[feeds.Rows]:
+        model, plan = self._model, self._plan
+        rng = np.random.default_rng([self._seed, self._steps_drawn])
+        for x, y in self._source.buffers(partial(model.encode, unseen_ok=False)):
+            if self._is_stream:
+                check_workers_agree(model, y)
+            order = feeds.shuffled_batches(
+                len(x),
+                batch_size=plan.batch_size,
+                steps=-(-len(x) // plan.batch_size) if self._is_stream else plan.steps,
+                rng=rng if plan.shuffle else None,
+            )
+            self._steps_drawn += len(order)
+            for start in range(0, len(order), self._block):
+                rows = order[start : start + self._block]
+                features = x.take(rows, axis=0)
+                if model.jitter is not None:
+                    features += (2 * rng.random(features.shape, np.float32) - 1) * model.jitter
+                yield features, y.take(rows, axis=0)
+
+    def _run(self, x: np.ndarray, y: np.ndarray) -> Logs:
+        full = [
+            np.resize(a, (self._block, *a.shape[1:])) if len(a) < self._block else a for a in (x, y)
+        ]
+        logs = self._function(*full, len(x))
+        self._model.mark_changed()
+        self._guard.review(logs["skipped"])
+        return logs
+
+
+def check_workers_agree(model: Any, *arrays: np.ndarray) -> None:
+    checksum = sum(zlib.crc32(np.ascontiguousarray(array).data) for array in arrays)
+    if len(set(backend.from_each_worker(model, checksum))) > 1:
+        raise ValueError(
+            "Workers were given different rows. Give each the whole data set in the same order, "
+            "with one seed for any shuffle: `fit` divides each batch among them."
+        )
+
+
+class _DivergenceGuard:
+    """Goes back to the last good weights if steps keep failing."""
+
+    def __init__(self, model: Any) -> None:
+        self._variables = model.changing_variables
+        self._good = self._candidate = updates.read(self._variables)
+        self._steps_since_snapshot = self._failed_steps = 0
+
+    def review(self, skipped: np.ndarray) -> None:
+        for was_skipped in skipped.tolist():
+            self._failed_steps = self._failed_steps + 1 if was_skipped else 0
+        self._steps_since_snapshot += len(skipped)
+        if self._steps_since_snapshot >= SNAPSHOT_STEPS and not self._failed_steps:
+            # Weights count as good only once finite steps have followed them.
+            self._good, self._candidate = self._candidate, updates.read(self._variables)
+            self._steps_since_snapshot = 0
+        if self._failed_steps >= MAX_FAILED_STEPS:
+            for variable, value in zip(self._variables, self._good, strict=True):
+                variable.assign(value)
+            raise FloatingPointError(
+                f"Training stopped after {self._failed_steps} steps whose loss, gradient or update "
+                "was not finite. The model holds its last good weights. Lower the learning rate, "
+                "or look for a layer of your own that overflows or divides by zero."
+            )
