@@ -1,0 +1,103 @@
+"""`msrl transform`, `predict` and `export`: using a result folder."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+import pandas as pd
+
+from keras_msrl.cli.outputs import MODEL, check_free, check_not_input
+from keras_msrl.cli.study import check_columns
+from keras_msrl.encoding import Column
+from keras_msrl.estimators import load
+from keras_msrl.report.forecasts import Chances, forecast
+from keras_msrl.tables import check_output_format, read_table, write_table
+
+NamedColumns = Iterator[tuple[str, np.ndarray]]
+
+
+def representation(estimator: Any, x: pd.DataFrame) -> NamedColumns:
+    for number, values in enumerate(estimator.transform(x).T, start=1):
+        yield f"R{number}", values
+
+
+def predictions(estimator: Any, x: pd.DataFrame, interval: float) -> NamedColumns:
+    for name, result in forecast(estimator, x, interval).items():
+        if isinstance(result, Chances):
+            yield f"{name}_predicted", result.labels[result.probabilities.argmax(axis=1)]
+            for label, values in zip(result.labels, result.probabilities.T, strict=True):
+                yield f"{name}_probability_{label}", values
+        else:
+            yield f"{name}_predicted", result.mean
+            yield f"{name}_low", result.low
+            yield f"{name}_high", result.high
+
+
+def write_rows(
+    compute: Callable[[Any, pd.DataFrame], NamedColumns],
+    folder: Path,
+    table: Path,
+    out: Path,
+    keep: Sequence[str],
+    overwrite: bool,
+    reading: dict[str, Any],
+) -> None:
+    """One written row for each row of `table`: the kept columns, then those of `compute`."""
+    check_output_format(out)
+    check_not_input(out, table)
+    check_free(out, overwrite)
+    estimator = _load(folder)
+    columns = {}
+    if keep:  # Read apart, since a key may also be a predictor, which is not read as typed.
+        keys = read_table(table, columns=keep, text_columns=keep, **reading)
+        check_columns(table, keys.columns, keep)
+        columns = {name: keys[name] for name in keep}
+    x = _read_predictors(table, estimator.predictor_.encoding.columns, reading)
+    for name, values in compute(estimator, x):
+        if name in columns:
+            raise ValueError(f"Two written columns would be named {name!r}. Rename that column.")
+        columns[name] = values
+    write_table(pd.DataFrame(columns), out)
+    click.echo(f"Wrote {len(x):,} rows to {out}")
+
+
+def run_export(folder: Path, format: str, out: Path, overwrite: bool) -> None:
+    check_not_input(out, folder, folder / MODEL)
+    check_free(out, overwrite)
+    export_model(_load(folder), out, format)
+    click.echo(f"Wrote {out}")
+
+
+def export_model(estimator: Any, path: Path, format: str) -> None:
+    from keras_msrl.exporting import ExportError  # Loads TensorFlow.
+
+    try:
+        estimator.export(path, format)
+    except ExportError as error:
+        raise click.ClickException(str(error)) from error
+
+
+def _load(folder: Path) -> Any:
+    path = folder if folder.suffix == ".msrl" and folder.is_file() else folder / MODEL
+    if not path.is_file():
+        raise FileNotFoundError(f"{folder} holds no {MODEL}. Pass a folder that `msrl fit` wrote.")
+    return load(path)
+
+
+def _read_predictors(table: Path, columns: list[Column], reading: dict[str, Any]) -> pd.DataFrame:
+    names = [column.name for column in columns]
+    labels = {column.name: column.labels for column in columns if column.kind == "category"}
+    x = read_table(table, columns=names, categories=labels, **reading)
+    check_columns(table, x.columns, names)
+    for name, known in labels.items():
+        present = x[name].dropna()
+        if len(unknown := present[~present.isin(known)]):
+            warnings.warn(
+                f"column {name!r}: {len(unknown):,} of {len(x):,} rows have a label that the model "
+                f"does not know, such as {unknown.iloc[0]!r}. It counts as an average label.",
+                stacklevel=2,
+            )
+    return x

@@ -1,0 +1,47 @@
+"""`msrl demo`: `msrl fit` on scikit-learn's handwritten digits, and a check of the ONNX file."""
+
+import json
+from pathlib import Path
+
+import click
+import numpy as np
+from sklearn.datasets import load_digits
+
+from keras_msrl.cli import outputs
+from keras_msrl.cli.holdout import divide_rows
+from keras_msrl.cli.study import Study
+from keras_msrl.cli.training import make_estimator, write_result
+from keras_msrl.report.findings import Source
+
+TABLE = "scikit-learn's handwritten digits"
+TOLERANCE = 1e-5
+
+
+def run_demo(out: Path, seed: int, max_steps: int | None, overwrite: bool) -> None:
+    overwrite = overwrite or _is_earlier_demo(out)
+    outputs.check_result_folder(out, overwrite)
+    x, y = load_digits(return_X_y=True, as_frame=True)
+    study, kinds = Study(TABLE, x, y.to_frame("digit"), None, 0, {}), ["categorical"]
+    click.echo(f"{TABLE}: {len(x):,} images of {x.shape[1]} pixels, to be reduced to 2 numbers")
+    estimator = make_estimator(kinds, n_components=2, max_steps=max_steps, random_state=seed)
+    parts = divide_rows(study, kinds, None, seed)
+    write_result(estimator, parts, Source(TABLE, None, 0, {}), out, overwrite)
+
+    from keras_msrl.exporting import onnx_file
+
+    test = parts.test[0]
+    found = onnx_file.load(out / outputs.ONNX)({name: test[name].to_numpy() for name in test})
+    gap = max(
+        np.abs(found["representation"] - estimator.transform(test)).max(),
+        np.abs(found["probabilities"] - estimator.predict_proba(test)).max(),
+    )
+    if not gap <= TOLERANCE:
+        raise click.ClickException(f"onnxruntime differs from the model by {gap:.1e}.")
+    click.echo(f"onnxruntime gives the model's results on the test rows, within {gap:.1e}.")
+
+
+def _is_earlier_demo(out: Path) -> bool:
+    try:
+        return json.loads((out / outputs.METRICS).read_bytes())["source"]["table"] == TABLE
+    except (OSError, ValueError, LookupError, TypeError):
+        return False

@@ -1,0 +1,157 @@
+"""`msrl fit`: from a table to a result folder."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import pandas as pd
+
+from keras_msrl.cli import outputs
+from keras_msrl.cli.applying import export_model
+from keras_msrl.cli.console import progress
+from keras_msrl.cli.holdout import Parts, divide_rows
+from keras_msrl.cli.identifiers import is_whole
+from keras_msrl.cli.study import Study, check_columns, listed, read_like, read_study
+from keras_msrl.columns import kind_of
+from keras_msrl.estimators import MSRLClassifier, MSRLRegressor, MSRLTransformer
+from keras_msrl.files import atomic_path
+from keras_msrl.report.findings import Findings, Source, assess
+from keras_msrl.report.page import render_page
+from keras_msrl.responses import choose_kind
+from keras_msrl.significance import NothingFoundWarning
+
+MAX_DEFAULT_DIM = 8
+FEW_VALUES = 20  # A target with no more whole values than this may be class codes.
+MAX_LISTED_COLUMNS = 60
+
+
+def run_fit(
+    table: Path,
+    targets: Sequence[str],
+    out: Path,
+    drop: Sequence[str],
+    categorical: Sequence[str],
+    use: Sequence[str],
+    group: str | None,
+    validation: Path | None,
+    kinds: Sequence[str],
+    dim: int | str | None,
+    reference: str,
+    seed: int,
+    max_steps: int | None,
+    overwrite: bool,
+    reading: dict[str, Any],
+) -> None:
+    outputs.check_result_folder(out, overwrite)
+    if len(kinds) not in (0, 1, len(targets)):
+        raise click.UsageError("Pass --response once, or once for each --target.")
+    wanted = dict(zip(targets, list(kinds or ["auto"]) * len(targets), strict=False))
+    study = read_study(table, reading, targets, drop, categorical, group)
+    check_columns(table, [*study.x, *study.y, *study.left_out], use)
+    study.leave_out_unusable(use)
+    other = None if validation is None else read_like(study, validation, reading)
+    chosen = [choose_kind(study.y[n]) if kind == "auto" else kind for n, kind in wanted.items()]
+    for each in filter(None, (study, other)):
+        each.label_classes(chosen)
+    _describe(study, chosen)
+    estimator = make_estimator(
+        chosen,
+        n_components=dim or default_dim(study.y, chosen),
+        reference=None if reference == "none" else reference,
+        max_steps=max_steps,
+        random_state=seed,
+    )
+    missed = study.rows_without_target + (other.rows_without_target if other else 0)
+    source = Source(study.name, other.name if other else None, missed, study.left_out)
+    write_result(estimator, divide_rows(study, chosen, other, seed), source, out, overwrite)
+
+
+def default_dim(y: pd.DataFrame, kinds: Sequence[str]) -> int:
+    """One number for each continuous target, and one for each doubling of a target's classes."""
+    needs = (
+        1 if kind == "continuous" else values.nunique().bit_length() - 1
+        for kind, (_, values) in zip(kinds, y.items(), strict=True)
+    )
+    return min(max(2, sum(needs)), MAX_DEFAULT_DIM)
+
+
+def make_estimator(kinds: list[str], **parameters: Any) -> Any:
+    if "categorical" not in kinds:
+        return MSRLRegressor(**parameters)
+    if len(kinds) == 1:
+        return MSRLClassifier(**parameters)
+    return MSRLTransformer(response=kinds, **parameters)
+
+
+def _describe(study: Study, kinds: Sequence[str]) -> None:
+    """Say how each column was read, before the wait."""
+    click.echo(f"{study.name}: {len(study.x):,} rows")
+    if study.rows_without_target:
+        click.echo(f"  Rows left out for lack of a target: {study.rows_without_target:,}")
+    for kind, (name, values) in zip(kinds, study.y.items(), strict=True):
+        click.echo(f"  Target {name}: {kind}{_target_note(values, kind)}")
+    by_kind: dict[str, list[str]] = {}
+    for name, values in study.x.items():
+        by_kind.setdefault(kind_of(values), []).append(name)
+    for kind, names in by_kind.items():
+        click.echo(f"  {kind.capitalize()} ({len(names):,}): {listed(names, MAX_LISTED_COLUMNS)}")
+    for name, why in study.left_out.items():
+        click.echo(f"  Left out: {name} ({why})")
+
+
+def write_result(estimator: Any, parts: Parts, source: Source, out: Path, overwrite: bool) -> None:
+    """Train, and give `out` every file at once."""
+    with atomic_path(out.resolve()) as folder:
+        folder.mkdir()
+        progress(f"Training on {len(parts.training[0]):,} rows...")
+        _train(estimator, parts, folder / outputs.LOGS)
+        estimator.save(folder / outputs.MODEL)
+        progress("Exporting...")
+        export_model(estimator, folder / outputs.ONNX, "onnx")
+        export_model(estimator, folder / outputs.SAVED_MODEL, "tf_saved_model")
+        progress(f"Testing on {len(parts.test[0]):,} other rows...")
+        findings = _report(estimator, parts, source, folder)
+        outputs.check_result_folder(out, overwrite)  # It may have changed during training.
+    for name, quality in findings.targets.items():
+        click.echo(f"\n{name}, on test rows:\n{quality.table().to_string(index=False)}")
+    click.echo("\n".join(["", findings.headline(), *findings.verdicts()]))
+    click.echo(f"Wrote {out}. Open {out / outputs.REPORT}")
+
+
+def _target_note(values: pd.Series, kind: str) -> str:
+    if kind == "categorical":
+        return f", {values.nunique():,} classes"
+    if kind_of(values) == "date":
+        return ", as Unix seconds"
+    if is_whole(values) and values.nunique() <= FEW_VALUES:
+        return f" (if its {values.nunique()} values are classes, pass --response categorical)"
+    return ""
+
+
+def _train(estimator: Any, parts: Parts, logs: Path) -> None:
+    import keras
+
+    def shaped(x: pd.DataFrame, y: pd.DataFrame) -> tuple[pd.DataFrame, Any]:
+        return x, y.squeeze(axis="columns")
+
+    # The verdict says this, in the same words as the report.
+    with warnings.catch_warnings(action="ignore", category=NothingFoundWarning):
+        estimator.fit(
+            *shaped(*parts.training),
+            groups=parts.groups,
+            validation_data=parts.validation and shaped(*parts.validation),
+            callbacks=[keras.callbacks.TensorBoard(logs, write_graph=False)],
+        )
+
+
+def _report(estimator: Any, parts: Parts, source: Source, folder: Path) -> Findings:
+    from keras_msrl.report.snippet import onnx_snippet  # Loads TensorFlow.
+
+    findings = assess(estimator, source, parts.training, parts.test)
+    snippet = onnx_snippet(folder / outputs.ONNX, estimator.predictor_.encoding)
+    page = render_page(findings, estimator, parts.test, snippet)
+    (folder / outputs.METRICS).write_text(findings.to_json(), encoding="utf-8")
+    (folder / outputs.REPORT).write_text(page, encoding="utf-8")
+    return findings
