@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from keras_msrl.exporting.graph import ExportError, Graph
+from keras_msrl.exporting.probe import probe
 from keras_msrl.files import atomic_path
 
 __all__ = ["ExportError", "Graph", "export"]
@@ -21,8 +22,9 @@ def export(graph: Graph, path: str | os.PathLike[str], format: str) -> None:
     if format not in _WRITERS:
         raise ValueError(f"`format` must be one of {list(_WRITERS)}. Received: {format!r}")
     _check_replaceable(Path(path), format)
+    _refuse_python_calls(graph)
     writer = import_module(f"{__name__}.{_WRITERS[format]}")
-    table, feed = graph.probe()
+    table, feed = probe(graph)
     expected = graph.expected(table)
     with atomic_path(path) as scratch:
         writer.write(graph, scratch)
@@ -39,6 +41,16 @@ def _compare(name: str, found: np.ndarray, wanted: np.ndarray, *, scale: float) 
         raise ExportError(
             f"The exported {name!r} differs from the model's by {gap:.2g}, so nothing was written."
         )
+
+
+def _refuse_python_calls(graph: Graph) -> None:
+    """These would pass the comparison, and then fail in any other process."""
+    for operation in graph.operations:
+        if "PyFunc" in operation.op:
+            raise ExportError(
+                f"{graph.culprit(operation.name)} calls Python code, which no file can hold. "
+                "Write it with `keras.ops`."
+            )
 
 
 def _check_replaceable(path: Path, format: str) -> None:

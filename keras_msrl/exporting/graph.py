@@ -1,4 +1,4 @@
-"""What is exported: the inputs, the computation, the metadata, and rows to check them on."""
+"""What is exported: the inputs, the computation and the metadata."""
 
 import json
 import keyword
@@ -11,7 +11,6 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
@@ -22,12 +21,11 @@ from keras_msrl.formulas import Namespace, Tensor
 from keras_msrl.tf_namespace import xp
 
 METADATA_KEY = "keras_msrl"
-PROBE_ROWS = 32
-UNSEEN = "a label that training never saw"
+FORMAT_VERSION = 1
 _RULES = {
-    "number": "float64, NaN for a gap",
-    "boolean": "float64, 0 or 1, NaN for a gap",
-    "date": "float64, Unix seconds (UTC), NaN for a gap",
+    "number": "float64",
+    "boolean": "float64, 0 or 1",
+    "date": "float64, Unix seconds (UTC)",
     "category": 'string, "" for a gap; an unseen label counts as an average one',
 }
 _RESERVED = ("representation", "prediction", "quantiles", "probabilities", "self")
@@ -48,19 +46,17 @@ class Graph:
 
     @cached_property
     def inputs(self) -> dict[str, Column]:
-        """Columns by input name. SavedModel takes ASCII identifiers only."""
-        columns = self.encoding.columns
-        names = {column.name: column.name for column in columns if _is_safe(column.name)}
-        taken = set(names)
-        for column in columns:
-            if column.name not in names:
-                stem, count = _identifier(column.name), 1
-                name = stem
-                while name in taken or not _is_safe(name):
-                    count += 1
-                    name = f"{stem}_{count}"
-                names[column.name] = name
-                taken.add(name)
+        """Columns by input name. SavedModel takes ASCII identifiers only, and ignores case."""
+        columns, names, taken = self.encoding.columns, {}, set()
+        # Columns whose names can stay as they are choose first.
+        for column in sorted(columns, key=lambda column: not _is_safe(column.name)):
+            stem = column.name if _is_safe(column.name) else _identifier(column.name)
+            name, count = stem, 1
+            while name.lower() in taken or not _is_safe(name):
+                count += 1
+                name = f"{stem}_{count}"
+            names[column.name] = name
+            taken.add(name.lower())
         return {names[column.name]: column for column in columns}
 
     @property
@@ -101,44 +97,52 @@ class Graph:
         frozen = convert_variables_to_constants_v2(traced, lower_control_flow=False)
         return frozen, sorted(traced.structured_outputs)
 
+    @property
+    def operations(self) -> list[Any]:
+        """The `NodeDef` of every TensorFlow operation, those inside loops included."""
+        definition = self.frozen[0].graph.as_graph_def()
+        inner = [node for function in definition.library.function for node in function.node_def]
+        return [*definition.node, *inner]
+
+    def culprit(self, text: str) -> str:
+        """The innermost layer in the first operation name that `text` holds."""
+        for path in re.findall(r"(?:[\w.-]+/)+", text):
+            for scope in reversed(path.split("/")):
+                # Keras names a scope after its layer, with a counter on the end.
+                for name in (scope.rpartition("_")[0], scope):
+                    if name in self.layer_names:
+                        return f"Layer {name!r}"
+        return "The representer"
+
     def metadata(self) -> str:
+        gaps = self.encoding.allows_gaps
         columns = [
             {"column": column.name, "input": name if self.by_column else "x", "kind": column.kind}
-            | {"rule": _RULES[column.kind]}
+            | {"rule": _rule(column, gaps)}
             | ({"categories": column.labels} if column.kind == "category" else {})
             for name, column in self.inputs.items()
         ]
+        layout = {
+            "format_version": FORMAT_VERSION,
+            "row_shape": None if self.by_column else self.encoding.row_shape,
+            "allows_gaps": gaps,
+            "columns": columns,
+        }
         versions = {name: version(name) for name in ("keras", "tf2onnx")}
         versions |= {"keras-msrl": __version__, "tensorflow": tf.__version__}
-        return json.dumps({"columns": columns, **self.details, "versions": versions})
+        return json.dumps(layout | self.details | {"versions": versions}, default=_plain)
 
-    def probe(self) -> tuple[Table, dict[str, np.ndarray]]:
-        """Invented rows, for the model and for the file. No training row is kept to use."""
-        encoding, rng = self.encoding, np.random.default_rng(0)
-        shape = (PROBE_ROWS, *encoding.row_shape[:-1], len(encoding.numeric))
-        if encoding.scaled:
-            numbers = encoding.centre + encoding.spread * rng.normal(size=shape)
-        else:  # These may be an embedding's indices, which must stay within its range.
-            numbers = encoding.centre * rng.uniform(size=shape)
-        for index, column in enumerate(encoding.numeric):
-            if column.levels is not None or column.kind == "boolean":
-                known = [0, 1] if column.levels is None else column.levels
-                numbers[..., index] = rng.choice(known, shape[:-1])
-            elif column.kind == "date":
-                numbers[..., index] = np.round(numbers[..., index])
-        if encoding.allows_gaps:
-            numbers[rng.random(shape) < 0.05] = np.nan
-        if len(encoding.row_shape) > 1:
-            return numbers, {"x": numbers}
-        feed, table, remaining = {}, {}, iter(numbers.T)
-        for name, column in self.inputs.items():
-            if column.kind == "category":
-                feed[name] = rng.choice(np.array([*column.labels, "", UNSEEN], object), PROBE_ROWS)
-            else:
-                feed[name] = next(remaining).copy()
-            is_date = column.kind == "date"
-            table[column.name] = pd.to_datetime(feed[name], unit="s") if is_date else feed[name]
-        return pd.DataFrame(table), feed if self.by_column else {"x": numbers}
+
+def _rule(column: Column, allows_gaps: bool) -> str:
+    takes_nan = allows_gaps and column.kind != "category"
+    return _RULES[column.kind] + (", NaN for a gap" if takes_nan else "")
+
+
+def _plain(label: Any) -> Any:
+    """A class label that JSON has no type for, such as a date."""
+    if isinstance(label, bytes):
+        return label.decode()
+    return label.item() if isinstance(label, np.generic) else str(label)
 
 
 def _identifier(name: str) -> str:

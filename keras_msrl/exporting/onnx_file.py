@@ -12,6 +12,7 @@ import tf2onnx
 from onnx import helper
 
 from keras_msrl.exporting.graph import METADATA_KEY, ExportError, Graph
+from keras_msrl.exporting.onnx_rewrites import graphs_in, rewrite
 
 OPSET = 18
 ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 2
@@ -30,52 +31,46 @@ def write(graph: Graph, path: Path) -> None:
             opset=OPSET,
             tensors_to_rename=dict(zip(sources + results, input_names + output_names, strict=True)),
         )
-    _replace_erfc(model.graph)
-    _refuse_unknown_operators(model.graph, graph)
+    rewrite(model)
+    _refuse_unknown_operators(model, graph)
     _take_text(model, graph)
     for value in (*model.graph.input, *model.graph.output):
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
     helper.set_model_props(model, {METADATA_KEY: graph.metadata()})
     model.graph.doc_string = ""
-    onnx.checker.check_model(model, full_check=True)
-    onnx.save(model, path)
+    _refuse_unloadable(model, graph)
+    path.write_bytes(model.SerializeToString())  # `onnx.save` would write text for some suffixes.
 
 
 def load(path: Path) -> Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]]:
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    session = _session(path.read_bytes())
     names = [output.name for output in session.get_outputs()]
     return lambda feed: dict(zip(names, session.run(names, feed), strict=True))
 
 
-def _replace_erfc(graph: onnx.GraphProto) -> None:
-    """Exact GELU uses erfc, which ONNX lacks: erfc(x) = 1 - erf(x)."""
-    nodes = []
-    for node in graph.node:
-        if node.op_type != "Erfc":
-            nodes.append(node)
-            continue
-        erf, one, typed_one = (f"{node.output[0]}/{part}" for part in ("erf", "one", "typed_one"))
-        nodes += [
-            helper.make_node("Erf", node.input, [erf]),
-            helper.make_node("Constant", [], [one], value_float=1.0),
-            helper.make_node("CastLike", [one, erf], [typed_one]),
-            helper.make_node("Sub", [typed_one, erf], node.output),
-        ]
-    graph.ClearField("node")
-    graph.node.extend(nodes)
-
-
-def _refuse_unknown_operators(converted: onnx.GraphProto, graph: Graph) -> None:
-    for node in converted.node:
+def _refuse_unknown_operators(model: onnx.ModelProto, graph: Graph) -> None:
+    for node in (node for each in graphs_in(model.graph) for node in each.node):
         if not onnx.defs.has(node.op_type, node.domain):
-            # Keras names an operation's scope after its layer, with a counter on the end.
-            scopes = reversed(node.name.split("/")[:-1])
-            names = (name for scope in scopes for name in (scope, scope.rpartition("_")[0]))
-            layer = next((name for name in names if name in graph.layer_names), node.name)
-            raise ExportError(
-                f"Layer {layer!r} uses the operation {node.op_type}, which ONNX lacks. "
-                'Replace the layer, or export with format="tf_saved_model".'
-            )
+            raise _refusal(graph, node.name, f"uses the operation {node.op_type}, which ONNX lacks")
+
+
+def _refuse_unloadable(model: onnx.ModelProto, graph: Graph) -> None:
+    """An operator can exist and yet refuse these types or attributes."""
+    try:
+        onnx.checker.check_model(model, full_check=True)
+        _session(model.SerializeToString())
+    except Exception as error:  # The two libraries' errors have no narrower base in common.
+        raise _refusal(graph, str(error), f"does not convert to ONNX ({error})") from error
+
+
+def _refusal(graph: Graph, where: str, problem: str) -> ExportError:
+    return ExportError(
+        f'{graph.culprit(where)} {problem}. Replace it, or export with format="tf_saved_model".'
+    )
+
+
+def _session(model: bytes) -> onnxruntime.InferenceSession:
+    return onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
 
 
 def _take_text(model: onnx.ModelProto, graph: Graph) -> None:
