@@ -1,0 +1,95 @@
+// Usage: node serve_onnx.mjs MODEL.onnx < rows.jsonl
+import { readFileSync } from "node:fs";
+import { createInterface } from "node:readline";
+import ort from "onnxruntime-node";
+import { readMetadata } from "./onnx_metadata.mjs";
+
+const FORMAT_VERSION = 1;
+const BATCH_ROWS = 512; // A runtime's memory grows with the batch, and larger ones are no faster.
+const ISO_DATE = /^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(?::\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?$/;
+
+function unixSeconds(text) {
+  const [whole, time, fraction = "", zone] = ISO_DATE.exec(text) ?? [];
+  if (!whole) return NaN;
+  // Date.parse keeps only milliseconds, and reads a time without a zone as local.
+  const zoned = whole.replace(fraction, "") + (time && !zone ? "Z" : "");
+  return Date.parse(zoned.replace(" ", "T")) / 1000 + Number(fraction);
+}
+
+function convert(value, { column, kind }, allowsGaps) {
+  if (kind === "category") {
+    if (value === null || typeof value === "string") return value ?? "";
+  } else if (value === null || Number.isNaN(value)) {
+    if (allowsGaps) return NaN;
+  } else {
+    let number = typeof value === "boolean" ? Number(value) : value;
+    if (kind === "date" && typeof value === "string") number = unixSeconds(value);
+    if (Number.isFinite(number) && (kind !== "boolean" || [0, 1].includes(number))) return number;
+  }
+  throw new Error(`Column "${column}" (${kind}) cannot take ${JSON.stringify(value)}.`);
+}
+
+function toInputs({ columns, row_shape: shape, allows_gaps: allowsGaps }, rows) {
+  const cell = (row, column) => {
+    if (!Object.hasOwn(row ?? {}, column.column)) {
+      throw new Error(`Column "${column.column}" is missing. Write null for a gap.`);
+    }
+    return convert(row[column.column], column, allowsGaps);
+  };
+  if (shape === null) {
+    const tensor = (column) => {
+      const type = column.kind === "category" ? "string" : "float64";
+      return new ort.Tensor(type, rows.map((row) => cell(row, column)), [rows.length]);
+    };
+    return Object.fromEntries(columns.map((column) => [column.input, tensor(column)]));
+  }
+  const flatten = (value, [size, ...rest]) => {
+    if (size === undefined) return convert(value, { column: "x", kind: "number" }, allowsGaps);
+    if (!Array.isArray(value) || value.length !== size) {
+      throw new Error(`Each row must have shape [${shape.join(", ")}].`);
+    }
+    return value.flatMap((part) => flatten(part, rest));
+  };
+  const list = (row) => (Array.isArray(row) ? row : columns.map((column) => cell(row, column)));
+  const values = rows.flatMap((row) => flatten(list(row), shape));
+  return { x: new ort.Tensor("float64", values, [rows.length, ...shape]) };
+}
+
+function toRow({ classes }, outputs, index) {
+  const nested = (data, [size, ...rest], at) =>
+    size === undefined
+      ? data[at]
+      : Array.from({ length: size }, (_, offset) => nested(data, rest, at * size + offset));
+  const row = {};
+  for (const [name, { data, dims }] of Object.entries(outputs)) {
+    row[name] = nested(data, dims.slice(1), index);
+  }
+  const chances = row.probabilities;
+  return chances ? { ...row, class: classes[chances.indexOf(Math.max(...chances))] } : row;
+}
+
+async function serve(path) {
+  if (!path) throw new Error("Usage: node serve_onnx.mjs MODEL.onnx < rows.jsonl");
+  const model = readFileSync(path);
+  const metadata = readMetadata(model);
+  if (metadata.format_version > FORMAT_VERSION) {
+    throw new Error("This file is from a newer keras-msrl. Use that version's kit.");
+  }
+  const session = await ort.InferenceSession.create(model);
+  const answer = async (rows) => {
+    const outputs = await session.run(toInputs(metadata, rows));
+    console.log(rows.map((_, at) => JSON.stringify(toRow(metadata, outputs, at))).join("\n"));
+  };
+  const waiting = [];
+  for await (const line of createInterface({ input: process.stdin })) {
+    if (line.trim()) waiting.push(JSON.parse(line));
+    if (waiting.length === BATCH_ROWS) await answer(waiting.splice(0));
+  }
+  if (waiting.length) await answer(waiting);
+}
+
+serve(process.argv[2]).catch((error) => {
+  console.error(error.message);
+  process.exitCode = 1;
+  process.stdin.destroy();
+});
