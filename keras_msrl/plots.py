@@ -55,15 +55,15 @@ class _Sample:
         table, coordinates = as_table(y, "y"), _coordinates(r)
         if len(table) != len(coordinates):
             raise ValueError(f"`r` has {len(coordinates)} rows but `y` has {len(table)}.")
-        if table.shape[1:] != (1,):
-            raise ValueError(f"`y` must be one column. Received shape: {table.shape}")
+        if np.shape(table)[1:] != (1,):
+            raise ValueError(f"`y` must be one column. Received shape: {np.shape(table)}")
         if kind not in ("auto", "continuous", "categorical"):
             raise ValueError(
                 f'`kind` must be "auto", "continuous" or "categorical". Received: {kind!r}'
             )
         whole = pd.DataFrame(table).iloc[:, 0]
         values = pd.Series(sample_rows(whole, MAX_POINTS))
-        self.r = np.asarray(sample_rows(coordinates, MAX_POINTS))
+        self.r: np.ndarray = np.asarray(sample_rows(coordinates, MAX_POINTS))
         self.name = _shown((names_of(table) or ["y"])[0])
         self.labels: list[str] = []
         if (choose_kind(whole) if kind == "auto" else kind) == "continuous":

@@ -12,6 +12,7 @@ import click
 INTERRUPTED = 130
 _TENSORFLOW_DEFAULTS = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TF_ENABLE_ONEDNN_OPTS": "0",  # Where oneDNN is on, it says so whatever the log level.
     # These networks are small, so they compile and run faster without the two optimisations.
     "XLA_FLAGS": "--xla_backend_extra_options="
     "xla_cpu_disable_new_fusion_emitters=true,xla_cpu_disable_loop_unrolling=true",

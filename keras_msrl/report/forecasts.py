@@ -22,7 +22,8 @@ class Chances(NamedTuple):
 def forecast(estimator: Any, x: pd.DataFrame, interval: float) -> dict[str, Estimates | Chances]:
     """By target name. `interval` is the share of outcomes between `low` and `high`."""
     response, law = estimator.predictor_.response, estimator.conditional(x)
-    estimates, chances = [], []
+    estimates: list[np.ndarray] = []
+    chances: list[np.ndarray] = []
     if response.grids:
         means = law.mean().reshape(len(x), -1, 1)
         ends = law.quantiles([(1 - interval) / 2, (1 + interval) / 2]).reshape(len(x), -1, 2)

@@ -4,13 +4,14 @@ import base64
 import io
 import warnings
 from html import escape
+from typing import Any
 
 import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
 # Text in a figure stays text, so that the browser's fonts cover every script.
-_SVG = {"svg.fonttype": "none", "svg.hashsalt": "keras-msrl"}
+_SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "keras-msrl"}
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 body { margin: 0 auto; max-width: 62rem; padding: 2rem 1rem 4rem; color: #1c2128;

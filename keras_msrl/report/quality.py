@@ -26,7 +26,7 @@ _COLUMNS = {
     "accuracy": ("Accuracy", "{:.1%}"),
     "log_loss": ("Log loss", "{:.3f}"),
     "rmse": ("RMSE", "{:#.4g}"),
-    "r2": ("R2", "{:z.3f}"),
+    "r2": ("R-squared", "{:z.3f}"),
 }
 
 Rows = tuple[pd.DataFrame, pd.DataFrame]
