@@ -189,6 +189,7 @@ def plot_dimensions(
     figure, (ax,) = _panels(1, (5.6, 3.2))
     ax.errorbar(dims, information, standard_errors, fmt="o-", color=BLUE, capsize=3)
     ax.axvline(chosen, color=ORANGE, linestyle="--", label=f"Chosen: {chosen}")
+    ax.axhline(0, color=GREY, linewidth=0.5)  # From zero, noise does not look like a trend.
     ax.set(xlabel="Dimension", ylabel="Held-out information (nats)", xticks=dims)
     ax.legend(frameon=False)
     return figure

@@ -211,7 +211,7 @@ assert not {"tensorflow", "keras", "dcor", "matplotlib"} & set(sys.modules)
 @pytest.mark.parametrize(
     ("options", "code", "cause"),
     [
-        ("--target Efect", 1, "Did you mean 'effect'?"),
+        ("--target Efect", 1, "the nearest is 'effect'"),
         ("--target effect --drop zzz", 1, "no column 'zzz'"),
         ("--target effect --use zzz", 1, "no column 'zzz'"),
         ("--target effect --drop effect", 1, "both --target and --drop"),

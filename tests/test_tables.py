@@ -335,3 +335,11 @@ def test_import_is_light():
     code = "import sys, keras_msrl.tables; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"tensorflow", "keras", "sklearn", "scipy"} & set(loaded)
+
+
+def test_a_required_column_is_named_with_its_nearest_match(tmp_path):
+    (path := tmp_path / "t.csv").write_text("Body Mass,age\n1,2\n")
+    with pytest.raises(ValueError, match=r"no column 'body_mass'.*nearest is 'Body Mass'"):
+        read_table(path, columns=["body_mass"], required=["body_mass"])
+    with pytest.raises(ValueError, match=r"no column 'zzz'\. It has 'Body Mass', 'age'"):
+        read_table(path, required=["zzz"])

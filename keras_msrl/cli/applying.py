@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from keras_msrl.cli.outputs import MODEL, check_free, check_not_input
-from keras_msrl.cli.study import check_columns
 from keras_msrl.encoding import Column
 from keras_msrl.estimators import load
 from keras_msrl.report.forecasts import Chances, forecast
@@ -52,8 +51,7 @@ def write_rows(
     estimator = _load(folder)
     columns = {}
     if keep:  # Read apart, since a key may also be a predictor, which is not read as typed.
-        keys = read_table(table, columns=keep, text_columns=keep, **reading)
-        check_columns(table, keys.columns, keep)
+        keys = read_table(table, columns=keep, required=keep, text_columns=keep, **reading)
         columns = {name: keys[name] for name in keep}
     x = _read_predictors(table, estimator.predictor_.encoding.columns, reading)
     for name, values in compute(estimator, x):
@@ -90,8 +88,7 @@ def _load(folder: Path) -> Any:
 def _read_predictors(table: Path, columns: list[Column], reading: dict[str, Any]) -> pd.DataFrame:
     names = [column.name for column in columns]
     labels = {column.name: column.labels for column in columns if column.kind == "category"}
-    x = read_table(table, columns=names, categories=labels, **reading)
-    check_columns(table, x.columns, names)
+    x = read_table(table, columns=names, required=names, categories=labels, **reading)
     for name, known in labels.items():
         present = x[name].dropna()
         if len(unknown := present[~present.isin(known)]):

@@ -36,8 +36,10 @@ def divide_rows(study: Study, kinds: list[str], validation: Study | None, seed: 
         is_training = np.isin(np.arange(len(study.x)), split.rows)
         groups = None if study.groups is None else study.groups[is_training]
         return Parts(_take(study, is_training), groups, None, _take(study, ~is_training))
-    if len(validation.x) < 2:
-        raise ValueError(f"{validation.name} needs at least 2 rows with a target.")
+    units = validation.x.index if validation.groups is None else validation.groups
+    if units.nunique(dropna=False) < 2:
+        what = "rows with a target" if validation.groups is None else "groups"
+        raise ValueError(f"{validation.name} needs at least 2 {what}: to stop and to test.")
     is_test = assign_folds(split_units(validation.x, validation.groups), 2, rng) == 0
     stopping, test = _take(validation, ~is_test), _take(validation, is_test)
     return Parts((study.x, study.y), study.groups, stopping, test)

@@ -1,6 +1,5 @@
 """A table divided into predictors, targets and groups, with an account of how it was read."""
 
-import difflib
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -57,6 +56,7 @@ def read_study(
     drop: Sequence[str],
     categorical: Sequence[str],
     group: str | None = None,
+    use: Sequence[str] = (),
 ) -> Study:
     left_out = dict.fromkeys(drop, "--drop") | ({} if group is None else {group: "--group"})
     for name in targets:
@@ -67,9 +67,9 @@ def read_study(
         path,
         text_columns=set(drop) - {group},
         categories=dict.fromkeys(labelled, ()),
+        required=[*targets, *left_out, *categorical, *use],
         **reading,
     )
-    check_columns(path, frame.columns, [*targets, *left_out, *categorical])
     return _divide(path, frame, targets, group, left_out)
 
 
@@ -81,27 +81,13 @@ def read_like(study: Study, path: Path, reading: dict[str, Any]) -> Study:
     left_out = {} if group is None else {group: "--group"}
     wanted = [*known.columns, *left_out]
     frame = read_table(
-        path, columns=wanted, categories=labels | dict.fromkeys(left_out, ()), **reading
+        path,
+        columns=wanted,
+        required=wanted,
+        categories=labels | dict.fromkeys(left_out, ()),
+        **reading,
     )
-    check_columns(path, frame.columns, wanted)
     return _divide(path, frame, list(study.y.columns), group, left_out)
-
-
-def check_columns(path: Path, present: Collection[str], wanted: Sequence[str]) -> None:
-    missing = [name for name in wanted if name not in present]
-    if not missing:
-        return
-    spelled = {name.casefold(): name for name in present if name not in wanted}
-    close = difflib.get_close_matches(missing[0].casefold(), spelled, n=1)
-    hint = f" Did you mean {spelled[close[0]]!r}?" if close else ""
-    if spelled and not close:
-        hint = f" It has {listed([repr(name) for name in present], 12)}."
-    raise ValueError(f"{path.name} has no column {listed([repr(n) for n in missing], 5)}.{hint}")
-
-
-def listed(names: Sequence[str], most: int) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
 
 
 def _divide(

@@ -13,7 +13,7 @@ from keras_msrl.cli.applying import export_model
 from keras_msrl.cli.console import progress
 from keras_msrl.cli.holdout import Parts, divide_rows
 from keras_msrl.cli.identifiers import is_whole
-from keras_msrl.cli.study import Study, check_columns, listed, read_like, read_study
+from keras_msrl.cli.study import Study, read_like, read_study
 from keras_msrl.columns import kind_of
 from keras_msrl.estimators import MSRLClassifier, MSRLRegressor, MSRLTransformer
 from keras_msrl.files import atomic_path
@@ -21,6 +21,7 @@ from keras_msrl.report.findings import Findings, Source, assess
 from keras_msrl.report.page import render_page
 from keras_msrl.responses import choose_kind
 from keras_msrl.significance import NothingFoundWarning
+from keras_msrl.tables.names import listed
 
 MAX_DEFAULT_DIM = 8
 FEW_VALUES = 20  # A target with no more whole values than this may be class codes.
@@ -48,8 +49,7 @@ def run_fit(
     if len(kinds) not in (0, 1, len(targets)):
         raise click.UsageError("Pass --response once, or once for each --target.")
     wanted = dict(zip(targets, list(kinds or ["auto"]) * len(targets), strict=False))
-    study = read_study(table, reading, targets, drop, categorical, group)
-    check_columns(table, [*study.x, *study.y, *study.left_out], use)
+    study = read_study(table, reading, targets, drop, categorical, group, use)
     study.leave_out_unusable(use)
     other = None if validation is None else read_like(study, validation, reading)
     chosen = [choose_kind(study.y[n]) if kind == "auto" else kind for n, kind in wanted.items()]
@@ -125,7 +125,7 @@ def _target_note(values: pd.Series, kind: str) -> str:
         return f", {values.nunique():,} classes"
     if kind_of(values) == "date":
         return ", as Unix seconds"
-    if is_whole(values) and values.nunique() <= FEW_VALUES:
+    if is_whole(values) and 1 < values.nunique() <= FEW_VALUES:
         return f" (if its {values.nunique()} values are classes, pass --response categorical)"
     return ""
 

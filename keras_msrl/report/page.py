@@ -95,7 +95,7 @@ def _importance(findings: Findings) -> Iterator[Html]:
 
 def _training(estimator: Any) -> Iterator[Html]:
     yield tag("h2", "Training")
-    yield tag("p", "The model keeps the weights of the epoch with the lowest validation loss.")
+    yield tag("p", "The model keeps the weights of its best epoch on the validation rows.")
     yield picture(plots.plot_history(estimator.history_), "Training curves")
     yield tag("h2", "Dimension")
     if (selection := estimator.dimension_selection_) is None:

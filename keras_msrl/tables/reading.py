@@ -16,6 +16,7 @@ from keras_msrl.tables.cells import Column
 from keras_msrl.tables.columns import type_columns
 from keras_msrl.tables.dates import DATE_ORDERS, TIMESTAMP
 from keras_msrl.tables.labels import read_labels
+from keras_msrl.tables.names import check_names
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".gz", "")
@@ -34,19 +35,21 @@ def read_table(
     text_columns: Collection[str] = (),
     categories: Mapping[str, Collection[str]] | None = None,
     columns: Collection[str] | None = None,
+    required: Collection[str] = (),
 ) -> pd.DataFrame:
     """Read CSV or TSV (gzipped too), Parquet or Excel into numbers, booleans, dates and text.
 
     `text_columns` stay as typed. `categories` maps a column to the labels known for it, if any:
     it is tidied like other text, but never read as numbers. `columns` limits what is read.
-    Names in these three that the file lacks are ignored. A file that is faulty or ambiguous
-    raises a ValueError of one line, which names the command-line option that settles it.
+    Names that the file lacks are ignored, unless they are `required`. A file that is faulty or
+    ambiguous raises a ValueError of one line, which names the command-line option that settles it.
     """
     file, categories = Path(path), categories or {}
     separator = "\t" if separator in ("tab", "\\t") else separator
     _check_options(separator, decimal, header_row, encoding, date_order)
     try:
         cells, separator = _read_cells(file, separator, header_row, sheet, encoding)
+        check_names(cells, required)
         values, untyped = {}, []
         for name, column in cells.items():
             if columns is not None and name not in columns:
