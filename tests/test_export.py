@@ -286,12 +286,15 @@ def test_awkward_table(check, tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
-def test_arrays(check, kind):
+def test_arrays(check, tmp_path, caplog, kind):
     x, y = numbers(600)
     estimator = fitted(kind, x, np.digitize(y, [0, 2]) if kind is MSRLClassifier else y)
     new = numbers(ROWS, seed=1)[0]
     new[::5, 2] = np.nan
     check_estimator(check, estimator, new)
+    assert "custom gradients" not in caplog.text
+    operators = {node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node}
+    assert not operators & {"MatMul", "Cast"}  # Older runtimes load it, and it stays in float64.
 
 
 def test_only_categories_with_dates_as_classes(check):

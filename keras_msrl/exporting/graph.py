@@ -28,6 +28,7 @@ _RULES = {
     "date": "float64, Unix seconds (UTC)",
     "category": 'string, "" for a gap; an unseen label counts as an average one',
 }
+_CUSTOM_GRADIENT = "_gradient_op_type"
 _RESERVED = ("representation", "prediction", "quantiles", "probabilities", "self")
 
 
@@ -86,9 +87,16 @@ class Graph:
     def frozen(self) -> tuple[Any, list[str]]:
         """`compute` on positional inputs with every weight as a constant, and its output names."""
         specs = self.specs(tf.int64)
-        traced = tf.function(
-            lambda *values: self.compute(dict(zip(specs, values, strict=True))), autograph=False
-        ).get_concrete_function(
+
+        def positional(*values: Tensor) -> dict[str, Tensor]:
+            outputs = self.compute(dict(zip(specs, values, strict=True)))
+            # A custom gradient, such as tanh's, would cause a warning whenever the file is loaded.
+            for operation in tf.compat.v1.get_default_graph().get_operations():
+                if _CUSTOM_GRADIENT in operation.node_def.attr:
+                    operation._clear_attr(_CUSTOM_GRADIENT)
+            return outputs
+
+        traced = tf.function(positional, autograph=False).get_concrete_function(
             *(
                 tf.TensorSpec(spec.shape, spec.dtype, f"input_{i}")
                 for i, spec in enumerate(specs.values())

@@ -17,8 +17,8 @@ def rewrite(model: onnx.ModelProto) -> None:
     for graph in graphs_in(model.graph):
         _set_nodes(graph, [new for node in graph.node for new in _erfc(node) or [node]])
     index = _Index(model)
-    rules = (_float64_log, _clip, _gemm, _silu)
-    nodes = []
+    rules = (_float64_log, _float64_product, _clip, _gemm, _silu)
+    nodes: Nodes = []
     for node in model.graph.node:
         nodes += next(filter(None, (rule(node, index) for rule in rules)), [node])
     _set_nodes(model.graph, nodes)
@@ -40,7 +40,8 @@ class _Index:
         graph = onnx.shape_inference.infer_shapes(model).graph
         self._sources = {name: node for node in graph.node for name in node.output}
         self._constants = {tensor.name: tensor for tensor in graph.initializer}
-        self._types = {v.name: v.type.tensor_type for v in (*graph.input, *graph.value_info)}
+        values = (*graph.input, *graph.value_info, *graph.output)
+        self._types = {value.name: value.type.tensor_type for value in values}
 
     def operands(self, name: str, op_type: str) -> list[str]:
         """The inputs of the node that computes `name`, or none if it is another operator."""
@@ -87,6 +88,18 @@ def _float64_log(node: NodeProto, index: _Index) -> Nodes:
         for value in index.operands(narrowed, "Cast"):
             if index.element_type(value) == TensorProto.DOUBLE:
                 return [make_node("Log", [value], node.output)]
+    return []
+
+
+def _float64_product(node: NodeProto, index: _Index) -> Nodes:
+    """onnxruntime 1.20 fuses a transpose into MatMul, and then lacks the float64 kernel."""
+    if node.op_type != "MatMul" or index.element_type(node.output[0]) != TensorProto.DOUBLE:
+        return []
+    match [len(index.shape(factor)) for factor in node.input]:
+        case [2, 2]:
+            return [make_node("Gemm", node.input, node.output)]
+        case [3, 3]:
+            return [make_node("Einsum", node.input, node.output, equation="bij,bjk->bik")]
     return []
 
 
