@@ -19,7 +19,7 @@ _HOMES = {
     "load": "estimators",
     "select_dimension": "dimension",
 }
-_MODULES = ("baselines", "callbacks", "datasets", "metrics", "plots", "tsp")
+_MODULES = ("baselines", "callbacks", "datasets", "metrics", "plots", "tensorboard", "tsp")
 __all__ = list(_HOMES)
 
 

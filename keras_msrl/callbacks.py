@@ -16,35 +16,42 @@ __all__ = ["DistanceCorrelation", "KeepBest", "Resume", "TSPInformation"]
 
 
 class KeepBest(keras.callbacks.Callback):
-    """Early stopping that always restores the best weights, and waits for the penalties to ramp up.
+    """Early stopping that always restores the best weights.
 
-    The default, "val_loss", is minus the held-out information bound that training maximises, plus
-    lambda times the reference divergence. Any other log is maximised.
+    `monitor` is the name of a log to maximise, or "information": the held-out bound that training
+    maximises. Later weights are better annealed, so they are kept if within `tolerance` of the
+    best. Training stops after `patience` epochs without such weights.
     """
 
     def __init__(
-        self, monitor: str = "val_loss", *, patience: float = math.inf, min_delta: float = 0.0
+        self, monitor: str = "information", *, patience: float = math.inf, tolerance: float = 0.005
     ) -> None:
         super().__init__()
-        self.monitor, self.patience, self.min_delta = monitor, patience, min_delta
+        self.monitor, self.patience, self.tolerance = monitor, patience, tolerance
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.best, self.best_epoch = -math.inf, 0
+        self._is_provisional = False
         self._values: list[np.ndarray] = []
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        if self.monitor not in logs:
-            if any(name.startswith("val_") for name in logs) or epoch + 1 == self.params["epochs"]:
+        name = "val_bound" if self.monitor == "information" else self.monitor
+        if name not in logs:
+            if any(key.startswith("val_") for key in logs) or epoch + 1 == self.params["epochs"]:
                 raise ValueError(
-                    f"KeepBest monitors {self.monitor!r}, but the logs hold {list(logs)}. Pass "
+                    f"KeepBest monitors {name!r}, but the logs hold {list(logs)}. Pass "
                     "validation data, and list any callback that adds this log before KeepBest."
                 )
             return
-        score = -logs[self.monitor] if self.monitor.endswith("loss") else logs[self.monitor]
-        if score > self.best + self.min_delta:
-            self.best, self.best_epoch = score, epoch
+        if self._is_provisional:
+            self.best = -math.inf
+        if logs[name] >= self.best - self.tolerance:
+            self.best, self.best_epoch = max(self.best, logs[name]), epoch
             self._values = [variable.numpy() for variable in self.model.changing_variables]
-        elif epoch - self.best_epoch >= self.patience and self.model.schedule.ramp.numpy() >= 1:
+            # Until lambda has ramped up R need not follow its reference.
+            has_reference = self.model.push_forward is not None
+            self._is_provisional = has_reference and self.model.schedule.ramp.numpy() < 1
+        elif epoch - self.best_epoch >= self.patience:
             self.model.stop_training = True
 
     def on_train_end(self, logs: Any = None) -> None:

@@ -27,6 +27,7 @@ class ColumnModel:
     summary: Grid | Classes
     weights: list[np.ndarray]
     temperature: float = 1.0  # Above 1, widens what training made too confident.
+    direct_share: float = 0.0  # The weight in `mean` of the critic's direct estimate.
 
     def probabilities(self, xp: Namespace, inputs: Tensor) -> Tensor:
         """Of each class, or of each bin of the grid."""
@@ -37,9 +38,17 @@ class ColumnModel:
         zero = xp.zeros_like(below[:, :1])
         return xp.concatenate([below, zero + 1], axis=1) - xp.concatenate([zero, below], axis=1)
 
-    def mean(self, xp: Namespace, probabilities: Tensor) -> Tensor:
-        """Shape (n, 1)."""
-        return xp.matmul(probabilities, self._spans[0][:, None])
+    def mean(self, xp: Namespace, inputs: Tensor, probabilities: Tensor) -> Tensor:
+        """Shape (n, 1). Bins hold up in long tails, and the direct estimate in small samples."""
+        means, lows, highs = self._spans
+        binned = xp.matmul(probabilities, means[:, None])
+        if not (self.direct_share and isinstance(self.summary, Grid)):
+            return binned
+        outputs = formulas.perceptron(xp, self.weights, xp.transpose(inputs))
+        standard = xp.transpose(xp.matmul(formulas.MEAN_SELECTOR, outputs))
+        direct = standard * np.array([self.summary.spread]) + np.array([self.summary.centre])
+        direct = xp.minimum(xp.maximum(direct, lows[:1]), highs[-1:])
+        return binned + np.array([self.direct_share]) * (direct - binned)
 
     def quantiles(self, xp: Namespace, probabilities: Tensor, levels: Sequence[float]) -> Tensor:
         """Shape (n, levels). Linear within a bin, and exact at a value that has its own bin."""
@@ -71,6 +80,18 @@ class ColumnModel:
         ]
         return float(TEMPERATURES[np.argmax(evidence - 4 * np.log(TEMPERATURES) ** 2)])
 
+    def best_direct_share(self, inputs: np.ndarray, observed: np.ndarray) -> float:
+        """Three quarters, unless one estimate of the mean is clearly closer on held-out rows."""
+        if isinstance(self.summary, Classes):
+            return 0.0
+        chances = self.probabilities(np, inputs)
+        means = (replace(self, direct_share=share).mean(np, inputs, chances) for share in (0, 1))
+        binned, direct = (np.abs(mean[:, 0] - observed) for mean in means)
+        total = binned + direct  # Each row counts alike, or a long tail would decide alone.
+        advantage = (binned - direct) / np.where(total > 0, total, 1)
+        is_clear = abs(advantage.mean()) > max(0.1, 3 * advantage.std() / np.sqrt(len(advantage)))
+        return float(advantage.mean() > 0) if is_clear else 0.75
+
     def _cumulative(self, xp: Namespace, inputs: Tensor, scores: np.ndarray) -> Tensor:
         outputs = formulas.perceptron(xp, self.weights, xp.transpose(inputs))
         odds, locations, rates = map(xp.transpose, formulas.mixture(xp, outputs))
@@ -95,18 +116,18 @@ def column_models(
     response: Response,
     density_weights: list[np.ndarray],
     class_weights: list[list[np.ndarray]],
-    temperatures: np.ndarray,
+    tuning: np.ndarray,
 ) -> list[ColumnModel]:
     """One model per column. Continuous columns share a network and own a slice of its output."""
     models, positions, remaining = [], count(), iter(class_weights)
-    for summary, temperature in zip(response.summaries, temperatures.tolist(), strict=True):
+    for summary, tuned in zip(response.summaries, tuning.tolist(), strict=True):
         if isinstance(summary, Classes):
             weights = next(remaining)
         else:
             shortcut, *hidden, kernel, bias = density_weights
             own = slice(next(positions), None, len(response.grids))
             weights = [shortcut[own], *hidden, kernel[own], bias[own]]
-        models.append(ColumnModel(summary, weights, temperature))
+        models.append(ColumnModel(summary, weights, *tuned))
     return models
 
 
@@ -117,6 +138,9 @@ def check_levels(levels: Any) -> np.ndarray:
     return values
 
 
+Statistic = Callable[[ColumnModel, np.ndarray, np.ndarray], np.ndarray]  # Inputs, probabilities.
+
+
 class Conditional:
     """The distribution of Y given R(x), for each of n rows."""
 
@@ -125,19 +149,21 @@ class Conditional:
 
     def mean(self) -> np.ndarray:
         """Shape (n,) if y had one axis, else (n, continuous columns)."""
-        return self._per_column(lambda model, chances: model.mean(np, chances))[..., 0]
+        return self._per_column(lambda model, *part: model.mean(np, *part))[..., 0]
 
     def quantiles(self, levels: Any) -> np.ndarray:
         """The shape of `mean()`, with a last axis for `levels` unless that is one number."""
         wanted = check_levels(levels)
         quantiles = self._per_column(
-            lambda model, chances: model.quantiles(np, chances, wanted.reshape(-1).tolist())
+            lambda model, _, chances: model.quantiles(np, chances, wanted.reshape(-1).tolist())
         )
         return quantiles if wanted.ndim else quantiles[..., 0]
 
     def probabilities(self) -> Any:
         """Shape (n, classes), in the order of `classes`. A list if several columns have classes."""
-        return self._per_class_column(lambda model: self._in_chunks(model, lambda _, each: each))
+        return self._per_class_column(
+            lambda model: self._in_chunks(model, lambda _, __, each: each)
+        )
 
     @property
     def classes(self) -> Any:
@@ -163,7 +189,7 @@ class Conditional:
             raise ValueError('The response has no classes. Train with response="categorical".')
         return results[0] if len(results) == 1 else results
 
-    def _per_column(self, statistic: Callable[[ColumnModel, np.ndarray], np.ndarray]) -> np.ndarray:
+    def _per_column(self, statistic: Statistic) -> np.ndarray:
         # Without a continuous column, classes that are numbers still have a mean.
         models = [model for model in self._models if isinstance(model.summary, Grid)]
         if not models and any(c.labels.dtype.kind not in "biuf" for c in self._response.classes):
@@ -173,8 +199,8 @@ class Conditional:
         )
         return results[:, 0] if self._response.is_flat else results
 
-    def _in_chunks(
-        self, model: ColumnModel, statistic: Callable[[ColumnModel, np.ndarray], np.ndarray]
-    ) -> np.ndarray:
+    def _in_chunks(self, model: ColumnModel, statistic: Statistic) -> np.ndarray:
         parts = np.array_split(self._inputs, 1 + len(self._inputs) // CHUNK_ROWS)
-        return np.concatenate([statistic(model, model.probabilities(np, part)) for part in parts])
+        return np.concatenate(
+            [statistic(model, part, model.probabilities(np, part)) for part in parts]
+        )

@@ -97,6 +97,7 @@ class InformationCritic(keras.layers.Layer):
         widths = (self._grids + sum(self._classes), width)
         self.readout = LinearReadout(width, widths[0])
         self.temperatures = self.add_weight((columns,), "ones", trainable=False)
+        self.direct_shares = self.add_weight((columns,), "zeros", trainable=False)
         if options.critic == "joint":
             network = network or Perceptron((sum(widths), *hidden, 1), gains=(2.0, 0.5))
             self.pair_critic = JointCritic(network, widths)
@@ -115,7 +116,7 @@ class InformationCritic(keras.layers.Layer):
             for_critic = chosen + by_column
             if self._options.critic == "density":
                 chosen = for_critic
-        return Bounds(information, for_critic + linear, self._blend(chosen, linear))
+        return Bounds(information, for_critic + linear, objective.blend(chosen, linear))
 
     def held_out(self, inputs: Tensor, response: Tensor) -> tuple[Tensor, Tensor]:
         """The information in nats of KL, and its blend with the linear read-out's."""
@@ -132,19 +133,15 @@ class InformationCritic(keras.layers.Layer):
             partners = (ops.arange(size)[:, None] + shifts[None]) % size
             scores = self.pair_critic.chosen_pairs(described, inputs, partners)
             information = self._in_nats(scores[:, 0], scores)
-        return information, self._blend(information, linear)
+        return information, objective.blend(information, linear)
 
     def column_models(self, response: Response) -> list[ColumnModel]:
         return column_models(
             response,
             self.densities.arrays() if self.densities else [],
             [critic.arrays() for critic in self.class_critics],
-            self.temperatures.numpy(),
+            np.stack([self.temperatures.numpy(), self.direct_shares.numpy()], axis=1),
         )
-
-    def _blend(self, information: Tensor, linear: Tensor) -> Tensor:
-        share = self._options.linear_share
-        return (1 - share) * information + share * linear
 
     def _in_nats(self, matched: Tensor, candidates: Tensor) -> Tensor:
         divergence = self._options.divergence
@@ -191,9 +188,14 @@ class InformationCritic(keras.layers.Layer):
             edges = ops.reshape(lower, (1, -1)), ops.reshape(upper, (1, -1))
             mass = objective.bin_log_probability(odds, locations, rates, *edges)
             log_ratios.append(ops.reshape(mass, (*mass.shape[:-1], count, -1)) - log_share)
-            # Latent values that follow a reference are normal scores, so they predict those.
-            target = value if self._options.reference is None else score
-            linear.append(objective.gaussian_bound(predictions[:count], target))
+            means = ops.reshape(FAST.matmul(formulas.MEAN_SELECTOR, outputs), (count, -1))
+            # Latent values that follow a reference are normal scores, so a linear map can only
+            # predict those, and most of the weight goes to the critic's own estimate of the mean.
+            target, share = (value, 0.75) if self._options.reference is None else (score, 0.25)
+            linear.append(
+                share * objective.gaussian_bound(predictions[:count], target)
+                + (1 - share) * objective.gaussian_bound(means, value)
+            )
             described.append(score)
         start = count
         for index, (critic, size) in enumerate(zip(self.class_critics, self._classes, strict=True)):

@@ -103,7 +103,8 @@ class Encoding:
         values = numbers
         if self.scaled:
             filled = xp.where(xp.isnan(numbers), self.centre, numbers)
-            values = soften(xp, (filled - self.centre) / self.spread) * self.gain
+            with np.errstate(over="ignore"):  # `soften` brings an overflow back.
+                values = soften(xp, (filled - self.centre) / self.spread) * self.gain
         parts = [values if len(free) == len(self.numeric) else xp.take(values, free, axis=-1)]
         if self.flagged:
             parts.append(_indicator(xp, xp.isnan(xp.take(numbers, self.flagged, axis=-1))))

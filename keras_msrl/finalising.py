@@ -1,4 +1,4 @@
-"""What is computed after training: the calibration of R, and the critics' temperatures."""
+"""What is computed after training: the calibration of R, and the tuning of the critics."""
 
 from typing import Any
 
@@ -55,8 +55,12 @@ def finalise(
     model.final_map.rotation.assign(calibration.rotation)
 
     temperatures = np.ones(len(model.response.names))
+    direct_shares = np.zeros(len(temperatures))
     if held_out is not None:
         inputs, observed = model.infer(held_out[0]), model.response.read(held_out[1])
         for index, column in enumerate(model.critic.column_models(model.response)):
-            temperatures[index] = column.best_temperature(inputs, observed[index])
+            column.temperature = column.best_temperature(inputs, observed[index])
+            temperatures[index] = column.temperature
+            direct_shares[index] = column.best_direct_share(inputs, observed[index])
     model.critic.temperatures.assign(temperatures)
+    model.critic.direct_shares.assign(direct_shares)

@@ -15,7 +15,7 @@ from keras_msrl.significance import NothingFoundWarning, warn_if_nothing_found
 from keras_msrl.stepping import BLOCK_STEPS
 
 CHECKS = 32  # Validations in a run of full length.
-PATIENCE = 12
+PATIENCE = 20  # Long, since much of the gain comes as the learning rate falls.
 _SCORERS = {"distance_correlation": DistanceCorrelation, "tsp": TSPInformation}
 
 
@@ -41,7 +41,7 @@ def fit_best(
     steps = recipe.training_steps(len(x)) if steps is None else check_count("steps", steps)
     steps_per_epoch = min(steps, BLOCK_STEPS * max(1, round(steps / CHECKS / BLOCK_STEPS)))
     scorers = [_SCORERS[monitor](*validation_data)] if monitor in _SCORERS else []
-    keeper = KeepBest(scorers[0].name if scorers else "val_loss", patience=PATIENCE)
+    keeper = KeepBest(scorers[0].name if scorers else monitor, patience=PATIENCE)
     best: tuple[float, Any, Any, Any] = (-math.inf, None, None, [])
     for restart in range(check_count("n_restarts", n_restarts)):
         if restart:

@@ -15,12 +15,14 @@ Tensor = Any
 Namespace = Any
 
 COMPONENTS = 4  # Logistic components in the density critic of one column.
-MIXTURE_WIDTH = 3 * COMPONENTS + 2
+MIXTURE_WIDTH = 3 * COMPONENTS + 3
 
 # A mixture's outputs are each component's logit, offset and log scale, then a shared location
-# and log scale. Products pick them out, because XLA is slow at the gradient of a slice.
+# and log scale, then a direct estimate of the mean. Products pick them out, because XLA is slow
+# at the gradient of a slice.
 _FIELDS = np.split(np.eye(MIXTURE_WIDTH, dtype=np.float32), COMPONENTS * np.arange(1, 4))
 _SELECTORS = (_FIELDS[0] / 8, _FIELDS[1] / 4 + _FIELDS[3][0], (_FIELDS[2] + _FIELDS[3][1]) / 8)
+MEAN_SELECTOR = _FIELDS[3][2:]
 
 
 def perceptron_shapes(sizes: Sequence[int]) -> list[tuple[int, ...]]:

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from keras_msrl.references import draw_reference
+
 
 def rv_coefficient(r: ArrayLike, y: ArrayLike) -> float:
     """|R'Y|^2 / (|R'R| |Y'Y|) on centred columns: the "DC" of the paper's tables.
@@ -36,8 +38,6 @@ def reference_distance(r: ArrayLike, reference: object = "uniform", *, seed: int
     """The Kolmogorov-Smirnov distance of each coordinate from the reference's marginal."""
     from scipy.stats import ks_2samp
 
-    from keras_msrl.references import draw_reference
-
     values = _matrix(r)
     draws = draw_reference(reference, 200_000, values.shape[1], seed=seed)
     return ks_2samp(values, draws, method="asymp").statistic
@@ -47,20 +47,19 @@ def reference_auc(r: ArrayLike, reference: object = "uniform", *, seed: int = 0)
     """Held-out AUC of a boosted classifier that tells `r` from reference draws. 0.5 is a match."""
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.model_selection import StratifiedKFold, cross_val_score
-
-    from keras_msrl.references import draw_reference
+    from threadpoolctl import threadpool_limits
 
     values = _matrix(r)
     pooled = np.vstack([values, draw_reference(reference, *values.shape, seed=seed)])
-    return float(
-        cross_val_score(
-            HistGradientBoostingClassifier(random_state=seed),
-            pooled,
-            np.repeat([0, 1], len(values)),
-            cv=StratifiedKFold(3, shuffle=True, random_state=seed),
-            scoring="roc_auc",
-        ).mean()
+    labels, folds = (
+        np.repeat([0, 1], len(values)),
+        StratifiedKFold(3, shuffle=True, random_state=seed),
     )
+    classifier = HistGradientBoostingClassifier(random_state=seed)
+    with threadpool_limits(1, "openmp"):  # On so few columns, more threads only wait on each other.
+        return float(
+            cross_val_score(classifier, pooled, labels, cv=folds, scoring="roc_auc").mean()
+        )
 
 
 def _matrix(values: ArrayLike) -> np.ndarray:

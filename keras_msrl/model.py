@@ -104,7 +104,7 @@ class MSRL(Saving):
         rate, ramp = self._begin_step()
         inputs, descend_representer = self._forward(features, response.shape[0], ramp)
         dim, critic, push_forward = self.options.dim, self.critic, self.push_forward
-        weight = self.options.reference_weight
+        weight = self._reference_weight
 
         # Step 4: with R fixed, D and Q ascend their bounds.
         def critic_bounds() -> tuple[Tensor, Tensor]:
@@ -112,7 +112,7 @@ class MSRL(Saving):
             return bounds.for_critic, ops.stack([bounds.information, bounds.for_representer])
 
         (information, gain), is_finite = self._ascend(critic, critic_bounds, rate)
-        logs = {"loss": -gain, "information": information}
+        logs = {"loss": -gain, "information": information, "bound": gain}
         if push_forward is not None:
             draws = push_forward.draws(self.optimizer.iterations.value, response.shape[0])
             # Q slows down later than R does, so that it has the last word.
@@ -138,11 +138,11 @@ class MSRL(Saving):
         features, response = data
         inputs = ops.transpose(self.critic_inputs(features))
         information, gain = self.critic.held_out(inputs, response)
-        logs = {"loss": -gain, "information": information}
+        logs = {"loss": -gain, "information": information, "bound": gain}
         if self.push_forward is not None:
             draws = self.push_forward.draws(0, ops.shape(inputs)[1])
             divergence = self.push_forward.bounds(inputs[: self.options.dim], draws)[1]
-            loss = self.options.reference_weight * ops.relu(divergence) - gain
+            loss = self._reference_weight * ops.relu(divergence) - gain
             logs |= {"loss": loss, "reference_divergence": divergence}
         return logs
 
@@ -174,7 +174,8 @@ class MSRL(Saving):
             self.representer = Representer(
                 width, hidden, options.dim, dtype=policy, name="representer"
             )
-        shape = tuple(self.representer(ops.zeros((2, *row_shape))).shape[1:])
+        with _full_precision(self.representer, active=True):  # Or a Sequential takes float16 in.
+            shape = tuple(self.representer(ops.zeros((2, *row_shape))).shape[1:])
         if shape != (options.dim,):
             raise ValueError(
                 f"`representer` must return dim={options.dim} values per row. Received: {shape}"
@@ -212,9 +213,15 @@ class MSRL(Saving):
         if not self.has_own_representer:
             free = features[:, : self.encoding.widths[0]]
             self.representer.input_penalties.assign(recipe.input_penalties(free, rows))
-            self.representer.sparsity.assign(recipe.sparsity(rows))
+            self.representer.sparsity.assign(recipe.sparsity(rows, bool(self.response.grids)))
             if not self.response.grids:  # Class borders settle midway between lattice values.
                 self.jitter = np.pad(recipe.jitter_widths(free), (0, self.encoding.widths[1]))
+
+    @property
+    def _reference_weight(self) -> float:
+        """Lambda per coordinate, but never less than its share beside the information."""
+        share = max(1 / max(self.options.dim, 2), objective.INFORMATION_SHARE)
+        return share * self.options.reference_weight
 
     def _begin_step(self) -> tuple[Tensor, Tensor]:
         self.optimizer.iterations.assign_add(1)

@@ -6,6 +6,7 @@ from keras import ops
 
 from keras_msrl.formulas import Tensor
 
+INFORMATION_SHARE = 0.25  # The weight of (2.7) in the representer's loss: see `blend`.
 MAX_LOG_RATIO = 10.0
 MAX_EXPONENT = 30.0
 MIN_RESIDUAL = 1e-3  # Of a unit-variance response: keeps a perfect fit's logarithm finite.
@@ -73,6 +74,11 @@ def class_log_ratio(scores: Tensor, log_shares: Tensor, one_hot: Tensor) -> Tens
 def gaussian_bound(predictions: Tensor, targets: Tensor) -> Tensor:
     """-log(1 - R^2) / 2 for unit-variance (columns, n): the information if all were normal."""
     return -0.5 * ops.log(ops.mean(ops.square(predictions - targets), axis=1) + MIN_RESIDUAL)
+
+
+def blend(information: Tensor, readout: Tensor) -> Tensor:
+    """What R maximises. The read-out makes training efficient, and keeps R from folding."""
+    return INFORMATION_SHARE * information + (1 - INFORMATION_SHARE) * readout
 
 
 def push_forward_bound(on_latent: Tensor, on_draws: Tensor) -> Tensor:

@@ -47,11 +47,6 @@ class Options:
         self.condition_on = as_columns(self.condition_on)
         self._choose_critic()
 
-    @property
-    def linear_share(self) -> float:
-        """The linear read-out's weight beside the critic's. It keeps R from folding."""
-        return 0.75 if self.reference is None else 0.5
-
     def _choose_critic(self) -> None:
         check_choice("divergence", self.divergence, ("kl", "js", "chi2"))
         check_choice("critic", self.critic, ("auto", "density", "separable", "joint"))

@@ -66,7 +66,9 @@ class Predictor:
             outputs[wanted] = self.models[0].probabilities(xp, inputs)
         elif wanted == "prediction":
             chances = [(model, model.probabilities(xp, inputs)) for model in self.models]
-            means = xp.concatenate([model.mean(xp, each) for model, each in chances], axis=1)
+            means = xp.concatenate(
+                [model.mean(xp, inputs, each) for model, each in chances], axis=1
+            )
             spread = [model.quantiles(xp, each, levels) for model, each in chances]
             columns = () if self.response.is_flat else (len(self.models),)
             outputs["prediction"] = xp.reshape(means, (-1, *columns))

@@ -3,21 +3,23 @@
 import numpy as np
 
 CRITIC_HIDDEN = (32, 32)
-SPARSITY = 0.1  # The input penalty at 4,000 rows. It falls as sampling noise does.
+SPARSITY = 0.125  # The input penalty at 4,000 rows. It falls as sampling noise does.
 MAX_JITTER = 0.25
 
 
 def hidden_sizes(rows: int) -> tuple[int, ...]:
-    return (64, 64) if rows < 8000 else (128, 128, 128)
+    return (64, 64) if rows < 8000 else (112,) * 4
 
 
 def batch_size(rows: int) -> int:
     """Few distinct sizes, so that fits can share a compiled loop."""
-    return 256 if rows >= 512 else 64 if rows >= 64 else 16
+    return 256 if rows >= 256 else 128 if rows >= 128 else 32
 
 
 def training_steps(rows: int) -> int:
-    return int(np.clip(3000 * (rows / 4000) ** 0.7, 250, 20_000))
+    if rows < 100:  # There is little to learn, and such fits come by the dozen.
+        return 256
+    return int(min(3000 * max(rows / 4000, (rows / 4000) ** 0.4), 20_000))
 
 
 def input_penalties(features: np.ndarray, rows: int) -> np.ndarray:
@@ -32,12 +34,13 @@ def input_penalties(features: np.ndarray, rows: int) -> np.ndarray:
         standard = (features - features.mean(axis=0)) / np.maximum(spread, 1e-6)
         ridge = len(spread) / rows * np.eye(len(spread))
         own_share = 1 / np.diag(np.linalg.inv(standard.T @ standard / len(features) + ridge))
-    exemption = own_share**2 / (own_share**2 + 0.2**2)
+    exemption = own_share**3 / (own_share**3 + 0.16**3)
     return np.where(spread > 1e-6, exemption * spread, 1.0)
 
 
-def sparsity(rows: int) -> float:
-    return SPARSITY * (4000 / rows) ** 0.5
+def sparsity(rows: int, is_continuous: bool) -> float:
+    # Classes cap the information, so the same penalty would cost them useful inputs.
+    return SPARSITY * (1 if is_continuous else 1 / 3) * min(4000 / rows, (4000 / rows) ** 0.5)
 
 
 def jitter_widths(features: np.ndarray) -> np.ndarray:

@@ -61,7 +61,7 @@ def hold_out(
     A fifth of a small table is held out, and a falling share of a larger one.
     """
     rows = len(units)
-    share = min(0.2, 0.1 + 100 / rows, 10_000 / rows)
+    share = min(0.2, 8 / rows**0.5)
     folds = min(round(1 / share), len(np.unique(units)))
     # The last fold is the smallest, which matters when a few groups are large.
     is_held = assign_folds(units, folds, rng) == folds - 1

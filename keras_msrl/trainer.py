@@ -45,6 +45,7 @@ class Trainer(Inference):
         with backend.scope(self):
             self.role_optimizers = updates.choose_optimizers(
                 (optimizer, critic_optimizer, reference_optimizer),
+                dim=self.options.dim,
                 has_own_representer=self.has_own_representer,
             )
             everyone = keras.optimizers.MultiOptimizer(self._optimizer_of)
@@ -89,8 +90,10 @@ class Trainer(Inference):
         validation = feeds.open_validation(validation_data, validation_steps)
         if validation_split and validation is None:
             source, validation = feeds.split_off_last(source, validation_split)
-        rows = self._prepare(source, validation)
+        x, y, rows = source.survey()
+        check_row_count(rows)
         plan = stepping.Plan.make(source, rows, batch_size, epochs, steps_per_epoch, shuffle)
+        self._prepare(source, validation, (x, y, rows))
         if verbose and self.options.response == "auto":
             kinds = zip(self.response.names, self.response.kinds, strict=True)
             print("Response:", ", ".join(f"{name} is {kind}" for name, kind in kinds))
@@ -172,7 +175,9 @@ class Trainer(Inference):
 
     @property
     def metrics_names(self) -> list[str]:
-        return ["loss", "information", "reference_divergence"][: 3 if self.options.reference else 2]
+        return ["loss", "information", "bound"] + ["reference_divergence"] * bool(
+            self.options.reference
+        )
 
     @property
     def running_statistics(self) -> list[keras.Variable]:
@@ -195,10 +200,11 @@ class Trainer(Inference):
         if self.compiled:
             self._build_optimizers()
 
-    def _prepare(self, source: feeds.Source, validation: feeds.Source | None) -> int:
-        """Check the data, and learn its description on the first fit. Return the number of rows."""
-        x, y, rows = source.survey()
-        check_row_count(rows)
+    def _prepare(
+        self, source: feeds.Source, validation: feeds.Source | None, survey: tuple
+    ) -> None:
+        """Check the data, and learn its description on the first fit."""
+        x, y, rows = survey
         if self.is_adapted:
             encoding, response = self.encoding, self.response
         else:
@@ -221,7 +227,6 @@ class Trainer(Inference):
             self._adapt(encoding, response, rows)
         self.tune_to(samples.training[0], rows)
         self._samples = samples
-        return rows
 
     def _adapt(self, encoding: Any, response: Any, rows: int) -> None:
         if not self.networks_exist:

@@ -11,15 +11,17 @@ from keras_msrl.backends import backend
 from keras_msrl.formulas import Tensor
 
 ROLES = ("optimizer", "critic_optimizer", "reference_optimizer")
+RAMP_SHARE = 0.1
 
 
-def choose_optimizers(given: Sequence[Any], *, has_own_representer: bool) -> list[Any]:
+def choose_optimizers(given: Sequence[Any], *, dim: int, has_own_representer: bool) -> list[Any]:
     """One optimizer each for R, D and Q. A critic without its own gets a copy of R's."""
-    rate, decay = (2e-3, 0.01) if has_own_representer else (1e-2, 0.1)
+    rate, decay = (2e-3, 0.01) if has_own_representer else (1e-2, 0.05)
+    chase = float(np.clip(0.024 / dim, 5e-3, 1.2e-2))  # With more room, a quick Q unsettles R.
     defaults = [
         {"learning_rate": rate, "weight_decay": decay, "name": "representer"},
         {"learning_rate": 1e-2, "name": "critic"},
-        {"learning_rate": 1e-2, "beta_1": 0.5, "name": "reference_critic"},
+        {"learning_rate": chase, "beta_1": 0.5, "name": "reference_critic"},
     ]
     chosen: list[Any] = []
     for role, value, default in zip(ROLES, given, defaults, strict=True):
@@ -59,7 +61,7 @@ class Schedule(keras.layers.Layer):
         done = ops.cast(self.position.value, "float32")
         horizon = ops.maximum(ops.cast(self.horizon.value, "float32"), done + 1)
         warm_up = ops.minimum(1.0, (done + 1) / ops.minimum(0.05 * horizon, 200.0))
-        ramp = ops.minimum(1.0, self.ramp.value + 1 / ops.minimum(0.25 * horizon, 1500.0))
+        ramp = ops.minimum(1.0, self.ramp.value + 1 / ops.minimum(RAMP_SHARE * horizon, 1000.0))
         self.position.assign_add(1)
         self.ramp.assign(ramp)
         return warm_up * (0.5 + 0.5 * ops.cos(np.pi * done / horizon)), ramp

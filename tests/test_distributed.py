@@ -1,0 +1,125 @@
+"""Replicas, worker processes and the JAX back end against one TensorFlow device."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import keras
+import numpy as np
+import onnxruntime
+import pytest
+
+from keras_msrl.datasets import make_simulation
+
+SCRIPT = Path(__file__).with_name("distributed_run.py")
+X, _ = make_simulation("IV", "ii", n=130, p=3)
+SHARED_CASES = ["continuous", "mixed", "categorical_with_an_empty_shard"]
+
+
+def run(mode, cases, out, returncode=0):
+    environments = [{"KERAS_BACKEND": "jax" if mode == "jax" else "tensorflow"}]
+    if mode == "workers":
+        with ExitStack() as stack:
+            servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in "ab"]
+            cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in servers]}
+        configs = [{"cluster": cluster, "task": {"type": "worker", "index": i}} for i in (0, 1)]
+        environments = [{"TF_CONFIG": json.dumps(config)} for config in configs]
+    command = [sys.executable, SCRIPT, mode, ",".join(cases), out]
+    processes = [subprocess.Popen(command, env=os.environ | each) for each in environments]
+    try:
+        codes = [process.wait(300) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert returncode in codes if returncode else not any(codes)
+    return out
+
+
+def result(folder, case, worker=0):
+    return np.load(folder / f"{case}-{worker}.npz")
+
+
+@pytest.fixture(scope="module")
+def single(tmp_path_factory):
+    out = tmp_path_factory.mktemp("single")
+    run("single", [*SHARED_CASES, "estimator", "resumable", "killed"], out, -signal.SIGKILL)
+    return run("single", ["resumed"], out)
+
+
+@pytest.fixture(scope="module")
+def replicas(tmp_path_factory):
+    cases = ["estimator", "unseeded_stream", *SHARED_CASES]
+    return run("replicas", cases, tmp_path_factory.mktemp("replicas"))
+
+
+@pytest.fixture(scope="module")
+def workers(tmp_path_factory):
+    out = tmp_path_factory.mktemp("workers")
+    cases = [*SHARED_CASES, "unseeded_stream", "different_rows", "resumable", "killed"]
+    run("workers", cases, out, -signal.SIGKILL)
+    return run("workers", ["resumed"], out)
+
+
+@pytest.fixture(scope="module")
+def jax(tmp_path_factory):
+    return run("jax", [*SHARED_CASES, "resumable"], tmp_path_factory.mktemp("jax"))
+
+
+@pytest.mark.parametrize("case", SHARED_CASES)
+@pytest.mark.parametrize("mode", ["replicas", "workers", "jax"])
+def test_the_update_is_that_of_one_device(single, mode, case, request):
+    found, wanted = result(request.getfixturevalue(mode), case), result(single, case)
+    np.testing.assert_allclose(found["weights"], wanted["weights"], atol=1e-5)
+    np.testing.assert_allclose(found["logs"], wanted["logs"], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("case", [*SHARED_CASES, "unseeded_stream"])
+def test_workers_end_identical(workers, case):
+    for name in ("weights", "r"):
+        np.testing.assert_array_equal(
+            result(workers, case, 0)[name], result(workers, case, 1)[name]
+        )
+
+
+def test_workers_with_different_rows_are_told(workers):
+    assert "different rows" in str(result(workers, "different_rows", 1)["message"])
+
+
+def test_an_estimator_takes_a_strategy(single, replicas):
+    np.testing.assert_allclose(
+        result(replicas, "estimator")["r"], result(single, "estimator")["r"], atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("mode", ["single", "workers"])
+def test_a_killed_run_resumes_to_the_same_weights(mode, request):
+    folder = request.getfixturevalue(mode)
+    assert list(result(folder, "resumed")["epochs"]) == [2, 3, 4]
+    for name in ("weights", "r"):
+        np.testing.assert_array_equal(
+            result(folder, "resumed")[name], result(folder, "resumable")[name]
+        )
+
+
+@pytest.mark.parametrize("mode", ["replicas", "workers", "jax"])
+def test_the_saved_model_loads_on_one_device_and_exports(mode, request, tmp_path):
+    from keras_msrl import MSRL
+
+    folder = request.getfixturevalue(mode)
+    model, wanted = (
+        keras.saving.load_model(folder / f"{mode}-0.keras"),
+        result(folder, "continuous"),
+    )
+    assert isinstance(model, MSRL)
+    path = folder / f"{mode}-0.onnx"
+    if mode == "jax":
+        assert not wanted["has_tensorflow"]
+        model.export(path, format="onnx")
+    np.testing.assert_allclose(model.predict(X), wanted["r"], atol=1e-5)
+    (exported,) = onnxruntime.InferenceSession(path).run(None, {"x": X})
+    np.testing.assert_allclose(exported, wanted["r"], atol=1e-5)
