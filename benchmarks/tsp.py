@@ -4,41 +4,23 @@ Each measurement is saved as it ends, so a stopped run resumes. Timings are alwa
 """
 
 import argparse
-import json
 import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import digamma
 
+from benchmarks.runner import IMAGES, row, saved
 from benchmarks.tsp_tasks import SHAPES, TASKS, Pair, Task, independent
 from keras_msrl import tsp
-from keras_msrl.files import atomic_path
 
-RESULTS = Path(__file__).parent / "results" / "tsp"
 NORMAL = TASKS["Bivariate normal, correlation 0.75"]
 SEEDS = range(10)
 DRAWS = 200
-
-
-def saved(key: str, measure: Callable[[], Any], *, reuse: bool = True) -> Any:
-    path = RESULTS / ("".join(c if c.isalnum() else "_" for c in key) + ".json")
-    if not (reuse and path.exists()):
-        result = measure()
-        with atomic_path(path) as scratch:
-            scratch.write_text(json.dumps(result))
-    return json.loads(path.read_text())
-
-
-def row(*cells: object, header: bool = False) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-    if header:
-        print("|---" * len(cells) + "|")
 
 
 def ksg(x: np.ndarray, y: np.ndarray, neighbours: int = 5) -> float:
@@ -174,7 +156,7 @@ def speed(clock: Callable[[], float]) -> None:
 def picture() -> None:
     x, y = SHAPES["Circle"](np.random.default_rng(0), n_rows=4000, noise=0.1)
     figure = tsp.estimate(x[:, 0], y[:, 0], min_cell_size=12).tree.plot().figure
-    figure.savefig(Path(__file__).parents[1] / "docs" / "images" / "tsp_partition.png", dpi=75)
+    figure.savefig(IMAGES / "tsp_partition.png", dpi=75)
 
 
 def main() -> None:

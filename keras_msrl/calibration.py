@@ -11,6 +11,7 @@ from keras_msrl.references import LEVELS
 
 MIN_VARIANCE = 1e-5  # Whitening a smaller direction would only magnify rounding errors.
 BLUR = 0.01  # Likewise bounds the slope where many rows share one latent value.
+SPHERE_ROUNDS = 3
 
 
 @record
@@ -47,10 +48,21 @@ def follow_reference(
         centre, rotation = latent.mean(axis=0), np.linalg.solve(own, wanted)
     values = (latent - centre) @ rotation
     values += np.random.default_rng(0).uniform(-BLUR, BLUR, values.shape)
-    inner = _squash(np, np.quantile(values, LEVELS, axis=0).T)
-    knots = np.hstack([-np.ones((dim, 1)), inner, np.ones((dim, 1))])
-    knots += 1e-6 * np.arange(knots.shape[1])  # Distinct even in float32.
-    return Calibration(centre, rotation, knots, quantiles, is_spherical)
+    levels = np.tile(LEVELS, (dim, 1))
+    calibration = Calibration(centre, rotation, _knots(values, levels), quantiles, is_spherical)
+    # Returning to the sphere disturbs the marginals again, so the knots aim off by what is left.
+    for _ in range(SPHERE_ROUNDS if is_spherical else 0):
+        r = calibration.apply(np, latent[:: 1 + len(latent) // 5000])
+        levels += LEVELS - (r[:, :, None] <= quantiles[:, 1:-1]).mean(axis=0)
+        levels = np.sort(np.clip(levels, 0, 1), axis=1)
+        calibration.knots = _knots(values, levels)
+    return calibration
+
+
+def _knots(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    inner = np.array([np.quantile(*pair) for pair in zip(values.T, levels, strict=True)])
+    knots = np.pad(_squash(np, inner), ((0, 0), (1, 1)), constant_values=(-1, 1))
+    return knots + 1e-6 * np.arange(knots.shape[1])  # Distinct even in float32.
 
 
 def order_by_usefulness(

@@ -22,7 +22,7 @@ _INFERRED_KINDS = {
     "empty": "number",
 }
 
-Table = np.ndarray | pd.DataFrame
+Table = Any  # A NumPy array or a pandas frame.
 
 
 def as_table(data: Any, name: str = "x") -> Table:

@@ -21,7 +21,7 @@ JOINT_CANDIDATES = 256  # Responses per held-out row, where each pair costs a fo
 CLASS_READOUT_GAIN = 3.0  # Logits must grow further than regression slopes do.
 PUSH_FORWARD_GAIN = 3.0  # Lets Q see detail finer than a standard deviation from the start.
 # An overconfident critic understates what R holds, so held-out bounds try it at these widths.
-HELD_OUT_TEMPERATURES = np.float32([1, 1.2, 1.5, 2, 3])[:, None, None]
+HELD_OUT_TEMPERATURES = np.array([1, 1.2, 1.5, 2, 3], np.float32)[:, None, None]
 
 
 class Bounds(NamedTuple):

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from keras_msrl.columns import as_table
 from keras_msrl.options import as_columns, check_count
 from keras_msrl.records import record
 from keras_msrl.significance import NothingFoundWarning, warn_if_nothing_found
@@ -40,12 +39,14 @@ def select_dimension(
     validation_data: Any = None,
     response: Any = "auto",
     condition_on: Any = None,
+    hidden: Any = None,
+    max_steps: int | None = None,
     verbose: bool = True,
 ) -> DimensionSelection:
     """The smallest dimension that keeps all but `tolerance` of the best information seen.
 
     Folds keep duplicate rows and `groups` together. With `validation_data`, each of `folds` fits
-    uses all of X and is scored on that data instead.
+    uses all of X and is scored on that data instead. The other options are the estimators'.
     """
     from keras_msrl.table_fitting import trained
 
@@ -64,7 +65,11 @@ def select_dimension(
         tests = [data.split(rng, validation_data).held_out] * folds
         splits, tested_rows = [data.split(rng) for _ in range(folds)], len(tests[0][0])
     # The reference does not change the information, so these fits do without one.
-    options = {"condition_on": as_columns(condition_on), "model_options": {"reference": None}}
+    options: dict[str, Any] = {
+        "condition_on": as_columns(condition_on),
+        "model_options": {"reference": None, "hidden": hidden},
+        "steps": max_steps,
+    }
 
     def information_by_fold(dim: int) -> np.ndarray:
         scores = []
@@ -79,7 +84,7 @@ def select_dimension(
         return np.array(scores)
 
     upper = check_count("max_dim", max_dim)
-    table = as_table(X)
+    table = data.table
     if isinstance(table, np.ndarray) or all(dtype.kind in "iuf" for dtype in table.dtypes):
         upper = min(upper, table.shape[1])
     dim, curve = bisect(information_by_fold, upper, tolerance)

@@ -94,6 +94,8 @@ class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
                 groups=None if groups is None else np.asarray(groups)[split.rows],
                 response=split.kinds,
                 condition_on=context,
+                hidden=self.hidden,
+                max_steps=self.max_steps,
                 verbose=self.verbose,
             )
             dim = max(selection.dim, 2 if reference_name(self.reference) == "sphere" else 1)
@@ -207,7 +209,7 @@ class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         encoding = self.predictor_.encoding
         self.n_components_ = self._n_features_out = self.predictor_.dim
         self.n_features_in_ = len(encoding.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if encoding.named:
             self.feature_names_in_ = np.array([c.name for c in encoding.columns], dtype=object)
         return self
@@ -331,7 +333,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     content = model_file.read(path)
     cls = {cls.__name__: cls for cls in _CLASSES}[content["estimator"]]
     estimator = cls(**content["parameters"])
-    vars(estimator).update({name: content["fitted"][name] for name in _SAVED})
+    estimator.__dict__.update({name: content["fitted"][name] for name in _SAVED})
     return estimator._describe_fit()
 
 

@@ -86,7 +86,7 @@ def _summarise(numbers: np.ndarray, column: Column) -> tuple[float, float, float
     has_gaps = 0 < len(present) < len(numbers) and not column.is_context
     if len(present) == 0 or present.min() == present.max():
         return (present[0] if len(present) else 0.0), 1.0, 0.0, has_gaps, []
-    sample = np.asarray(sample_rows(present, 50_000))
+    sample = sample_rows(present, 50_000)
     sample = sample if sample.min() < sample.max() else present  # A rare value was left out.
     low, centre, high = np.quantile(sample, [0.25, 0.5, 0.75])
     distances = np.abs(sample - centre)

@@ -96,7 +96,7 @@ class MSRL(Saving):
         self.reference = reference
         self.own_critic, self.own_reference_critic = own_critic, reference_critic
         self.has_own_representer = representer is not None
-        self.representer = representer
+        self.representer: Any = representer
 
     def train_step(self, data: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
         """Algorithm 1 on one encoded batch: both critics ascend, then the representer descends."""
@@ -273,7 +273,8 @@ class MSRL(Saving):
             shares = pull_back((slope * scale / replicas, scale / replicas))
             gradients = backend.sum_over_replicas([share / scale for share in shares])
             is_finite = updates.descend(self.role_optimizers[0], gradients, variables, rate)
-            after = updates.read(statistics)
+            # Each replica has seen only its own rows.
+            after = backend.sum_over_replicas([v / replicas for v in updates.read(statistics)])
             is_finite = ops.logical_and(is_finite, updates.all_finite(after))
             updates.assign_if(is_finite, statistics, after, before)
             return is_finite

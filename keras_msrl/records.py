@@ -1,7 +1,7 @@
 """Dataclasses of arrays to and from JSON. Reading builds registered classes only."""
 
 import json
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -31,7 +31,7 @@ def _to_plain(value: Any) -> Any:
         kind = "U" if value.dtype.kind == "U" else value.dtype.name
         return {"$array": kind, "shape": value.shape, "values": value.ravel().tolist()}
     name = type(value).__name__
-    if _REGISTERED.get(name) is not type(value):
+    if not is_dataclass(value) or _REGISTERED.get(name) is not type(value):
         raise TypeError(f"A value of type {name} cannot be saved: {value!r}")
     return {"$record": name, **{field.name: getattr(value, field.name) for field in fields(value)}}
 

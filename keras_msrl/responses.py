@@ -113,7 +113,7 @@ def learn_response(y: Any, kinds: str | Sequence[str] = "auto") -> Response:
     is_one_hot = kinds in ("auto", "categorical") and _is_one_hot(table)
     if is_one_hot:
         counts = np.asarray(table, dtype=np.float64).sum(axis=0)
-        _check_varies("y", np.count_nonzero(counts))
+        _check_varies("y", int(np.count_nonzero(counts)))
         shares = np.maximum(counts, 0.5) / np.maximum(counts, 0.5).sum()
         return Response(["y"], [Classes(np.arange(len(counts)), shares)], False, True, True)
     frame = _complete_frame(table)

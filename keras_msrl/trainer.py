@@ -23,6 +23,7 @@ class Trainer(Inference):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.is_adapted = False
+        self.seed: int | None = None
         self._samples = _Samples()
 
     def compile(
@@ -165,7 +166,9 @@ class Trainer(Inference):
         return self.encoding.encode(x), self.response.encode(y, unseen_ok=unseen_ok)
 
     def make_train_function(self, force: bool = False) -> Any:
-        self.train_function = (not force and self.train_function) or backend.compile_steps(self)
+        self.train_function: Any = (not force and self.train_function) or backend.compile_steps(
+            self
+        )
         return self.train_function
 
     def make_test_function(self, force: bool = False) -> Any:
@@ -221,7 +224,7 @@ class Trainer(Inference):
         if validation is not None:
             held_x, held_y, samples.held_out_rows = validation.survey()
             held_x, held_y = feeds.calibration_sample(held_x, held_y)
-            chosen = np.asarray(sample_rows(np.arange(len(held_x)), TEMPERATURE_ROWS))
+            chosen = sample_rows(np.arange(len(held_x)), TEMPERATURE_ROWS)
             samples.held_out = encoding.encode(held_x, chosen), take_rows(held_y, chosen)
         if not self.is_adapted:
             self._adapt(encoding, response, rows)

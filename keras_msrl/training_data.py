@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_msrl.columns import Table, as_table, take_rows
+from keras_msrl.columns import Table, as_table, kind_of, take_rows
 from keras_msrl.responses import Classes, learn_response
 from keras_msrl.splits import hold_out, split_units
 
@@ -34,6 +34,9 @@ class Dataset:
             raise ValueError(f"`X` must be a table. Received shape: {self.table.shape}")
         check_lengths(self.table, self.y)
         check_row_count(len(self.table))
+        if isinstance(self.table, pd.DataFrame):
+            for _, values in self.table.items():
+                kind_of(values)  # Names a column that cannot be used, before anything trips on it.
         summary = learn_response(self.y, response)
         # Decided once, from all rows, so that no split reads the response in another way.
         self.kinds = "categorical" if summary.is_one_hot else summary.kinds

@@ -15,7 +15,7 @@ import numpy as np
 mode, cases, out = sys.argv[1], sys.argv[2].split(","), Path(sys.argv[3])
 worker = json.loads(os.environ.get("TF_CONFIG", "{}")).get("task", {}).get("index", 0)
 strategy = None
-if mode in ("replicas", "workers"):
+if mode in ("replicas", "three_replicas", "workers"):
     import tensorflow as tf
 
     if mode == "workers":
@@ -25,7 +25,9 @@ if mode in ("replicas", "workers"):
         tf.config.set_logical_device_configuration(
             cpu, [tf.config.LogicalDeviceConfiguration()] * 3
         )
-        strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+        strategy = tf.distribute.MirroredStrategy(
+            ["CPU:0", "CPU:1", "CPU:2"][: 2 + (mode != "replicas")]
+        )
 
 import keras  # noqa: E402
 
@@ -68,10 +70,7 @@ def mixed():
     return model
 
 
-def categorical_with_an_empty_shard():
-    global strategy
-    if mode == "replicas":
-        strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1", "CPU:2"])
+def categorical_in_pairs():
     model = make(reference=None)
     model.fit(x, labels, batch_size=2, steps_per_epoch=3, epochs=1, verbose=0)
     return model

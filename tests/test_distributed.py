@@ -18,7 +18,7 @@ from keras_msrl.datasets import make_simulation
 
 SCRIPT = Path(__file__).with_name("distributed_run.py")
 X, _ = make_simulation("IV", "ii", n=130, p=3)
-SHARED_CASES = ["continuous", "mixed", "categorical_with_an_empty_shard"]
+SHARED_CASES = ["continuous", "mixed", "categorical_in_pairs"]
 
 
 def run(mode, cases, out, returncode=0):
@@ -67,7 +67,7 @@ def workers(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def jax(tmp_path_factory):
-    return run("jax", [*SHARED_CASES, "resumable"], tmp_path_factory.mktemp("jax"))
+    return run("jax", [*reversed(SHARED_CASES), "resumable"], tmp_path_factory.mktemp("jax"))
 
 
 @pytest.mark.parametrize("case", SHARED_CASES)
@@ -76,6 +76,12 @@ def test_the_update_is_that_of_one_device(single, mode, case, request):
     found, wanted = result(request.getfixturevalue(mode), case), result(single, case)
     np.testing.assert_allclose(found["weights"], wanted["weights"], atol=1e-5)
     np.testing.assert_allclose(found["logs"], wanted["logs"], rtol=1e-4, atol=1e-4)
+
+
+def test_a_replica_with_no_rows_changes_nothing(single, tmp_path):
+    case = "categorical_in_pairs"
+    found = result(run("three_replicas", [case], tmp_path), case)
+    np.testing.assert_allclose(found["weights"], result(single, case)["weights"], atol=1e-5)
 
 
 @pytest.mark.parametrize("case", [*SHARED_CASES, "unseeded_stream"])
@@ -118,7 +124,7 @@ def test_the_saved_model_loads_on_one_device_and_exports(mode, request, tmp_path
     assert isinstance(model, MSRL)
     path = folder / f"{mode}-0.onnx"
     if mode == "jax":
-        assert not wanted["has_tensorflow"]
+        assert not result(folder, "mixed")["has_tensorflow"]  # Only Keras's own saver imports it.
         model.export(path, format="onnx")
     np.testing.assert_allclose(model.predict(X), wanted["r"], atol=1e-5)
     (exported,) = onnxruntime.InferenceSession(path).run(None, {"x": X})

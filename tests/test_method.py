@@ -137,7 +137,7 @@ def test_a_thousand_classes_with_rare_ones():
     rng = np.random.default_rng(0)
     labels = np.concatenate([np.arange(1000), rng.integers(0, 900, 7000)])
     x = rng.normal(size=(1000, 6))[labels] + 0.05 * rng.normal(size=(8000, 6))
-    model = train(x[:7000], labels[:7000], dim=6, response="categorical", reference=None, epochs=20)
+    model = train(x[:7000], labels[:7000], dim=6, response="categorical", reference=None, epochs=40)
     chances = model.conditional(x[7000:]).probabilities()
     assert chances.shape == (1000, 1000)
     np.testing.assert_allclose(chances.sum(axis=1), 1)
@@ -160,13 +160,13 @@ def test_integer_text_and_one_hot_labels_give_one_model():
 
 def test_select_dimension_finds_two_responses_and_reports_the_curve():
     x, y = gaussian_pair(450, 0.9, columns=2)
-    result = select_dimension(x, y, verbose=False)
+    result = select_dimension(x, y, max_steps=300, verbose=False)
     assert (result.dim, result.found_information) == (2, True)
     assert list(result.dims) == [1, 2, 3]
     assert result.information[0] < 0.8 * result.information[1]
     assert (result.standard_errors > 0).all()
     with pytest.warns(NothingFoundWarning):
-        assert not select_dimension(x, y[::-1], verbose=False).found_information
+        assert not select_dimension(x, y[::-1], max_steps=300, verbose=False).found_information
 
 
 @pytest.mark.parametrize("seed", range(50))

@@ -1,4 +1,4 @@
-"""`MSRL` as a Keras model. Short fits skip XLA, whose compilation would take longer than they do."""
+"""`MSRL` as a Keras model. Short fits skip XLA, which would take longer to compile them."""
 
 import zipfile
 

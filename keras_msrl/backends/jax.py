@@ -34,7 +34,8 @@ def differentiate(function: Callable[[], Any], variables: Sequence, state: Seque
         given = {id(v): value for v, value in zip(variables, values, strict=True)}
         return _call_with(fixed | given, [*state, *variables], function)
 
-    outputs, pull_back, left = jax.vjp(pure, [v.value for v in variables], has_aux=True)
+    traced: Any = jax.vjp(pure, [v.value for v in variables], has_aux=True)
+    outputs, pull_back, left = traced
     for variable in state:
         variable.assign(left[id(variable)])
     return outputs, lambda cotangents: pull_back(cotangents)[0]

@@ -64,7 +64,7 @@ def scope(model: Any) -> AbstractContextManager:
 
 def from_each_worker(model: Any, value: int) -> list[int]:
     strategy = _strategy(model)
-    if strategy is None:
+    if strategy is None or len(strategy.extended.worker_devices) == strategy.num_replicas_in_sync:
         return [value]
     spread = strategy.experimental_distribute_values_from_function(
         lambda _: tf.constant([value], tf.int64)
@@ -96,7 +96,7 @@ def compile_steps(model: Any) -> Callable[[np.ndarray, np.ndarray, int], Logs]:
         logs = strategy.run(model.train_step, args=((shards, response),))
         return strategy.experimental_local_results(logs)[0]
 
-    step = one_step if model.run_eagerly else tf.function(one_step, autograph=False)
+    step: Any = one_step if model.run_eagerly else tf.function(one_step, autograph=False)
 
     def python_loop(features: np.ndarray, response: np.ndarray, count: int) -> Logs:
         batches = zip(features[:count], response[:count], strict=True)
@@ -106,7 +106,7 @@ def compile_steps(model: Any) -> Callable[[np.ndarray, np.ndarray, int], Logs]:
     names: list[str] = []
 
     def loop(features: Tensor, response: Tensor, count: Tensor) -> Tensor:
-        traced = step.get_concrete_function(features[0], response[0])  # type: ignore[attr-defined]
+        traced = step.get_concrete_function(features[0], response[0])
         names[:] = traced.structured_outputs
 
         def advance(index: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,88 @@
+"""What the benchmarks share: saved results, worker processes, tables and the public data."""
+
+import json
+import multiprocessing
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_msrl.files import atomic_path
+
+RESULTS = Path(__file__).parent / "results"
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
+TABLES = {
+    "pol": ("pol.csv.gz", "y"),
+    "superconductivity": ("superconductivity.csv.gz", "critical_temp"),
+    "letters": ("letterdata.csv", "letter"),
+}
+_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
+
+Job = tuple[Any, ...]  # A function, then its arguments.
+
+
+def saved(key: str, measure: Callable[[], Any], *, reuse: bool = True) -> Any:
+    """The result kept under `key`, which is measured first if there is none."""
+    path = _path(key)
+    if not (reuse and path.exists()):
+        result = measure()
+        with atomic_path(path) as scratch:
+            scratch.write_text(json.dumps(result, default=float))
+    return json.loads(path.read_text())
+
+
+def result(job: Job) -> Any:
+    return saved(_key(job), lambda: job[0](*job[1:]))
+
+
+def run_all(jobs: Iterable[Job], workers: int) -> None:
+    """Measure what has no saved result. Several workers suit quality, and never timings."""
+    missing = [job for job in dict.fromkeys(jobs) if not _path(_key(job)).exists()]
+    if workers == 1:
+        list(map(result, missing))
+    elif missing:
+        os.environ.update(dict.fromkeys(_ONE_THREAD, "1"))
+        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+            list(pool.map(result, missing))
+
+
+def mean_of(jobs: Iterable[Job]) -> pd.Series:
+    return pd.DataFrame(map(result, jobs)).mean()
+
+
+def row(*cells: object, header: bool = False) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+    if header:
+        print("|---" * len(cells) + "|")
+
+
+@cache
+def public_table(name: str) -> tuple[np.ndarray, np.ndarray]:
+    file, target = TABLES[name]
+    frame = pd.read_csv(Path(os.environ["MSRL_DATA"]) / file)
+    y = frame.pop(target).to_numpy()
+    x = frame.to_numpy(dtype=np.float64)
+    return x[:, x.std(axis=0) > 0], y.astype(str if y.dtype == object else np.float64)
+
+
+def folds(rows: int, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    parts = np.array_split(np.random.default_rng(0).permutation(rows), count)
+    for index, test in enumerate(parts):
+        yield np.concatenate(parts[:index] + parts[index + 1 :]), test
+
+
+def rmse(found: np.ndarray, wanted: np.ndarray) -> float:
+    return float(np.sqrt(np.mean((found - wanted) ** 2)))
+
+
+def _key(job: Job) -> str:
+    return " ".join([job[0].__name__, *map(str, job[1:])])
+
+
+def _path(key: str) -> Path:
+    return RESULTS / ("".join(c if c.isalnum() else "_" for c in key) + ".json")

@@ -1,0 +1,207 @@
+"""Timings, each beside its baseline in the same run. Run this alone on a quiet machine."""
+
+import argparse
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import keras_msrl
+from benchmarks import measurements as measure
+from benchmarks.runner import result, row
+from keras_msrl import datasets, metrics
+
+PAPER_SIZES = {"hidden": (32, 16, 8), "critic_hidden": (16, 8)}
+
+
+def seconds(function: Callable[[], Any], number: int = 1, repeat: int = 1) -> float:
+    return float(np.median(timeit.repeat(function, number=number, repeat=repeat))) / number
+
+
+def step_rates(x: Any, y: Any, batch_size: int, steps: int, theirs: dict, **options: Any) -> list:
+    """Steps per second of `fit` after compilation, and of PyTorch: medians of alternate runs."""
+    from benchmarks import torch_recipe
+
+    model = keras_msrl.MSRL(dim=2, seed=0, **options)
+    model.compile()
+    per_epoch = len(x) // batch_size
+    fit = partial(model.fit, x, y, batch_size=batch_size, verbose=0)
+    fit(epochs=1)
+    baseline = partial(
+        torch_recipe.steps_per_second, dim=2, batch_size=batch_size, steps=steps // 4
+    )
+    channels_first = np.moveaxis(x, -1, 1)
+    runs = [
+        (
+            steps // per_epoch * per_epoch / seconds(partial(fit, epochs=steps // per_epoch)),
+            baseline(channels_first, y, **PAPER_SIZES | theirs),
+        )
+        for _ in range(5)
+    ]
+    ours, torch_rate = np.median(runs, axis=0)
+    return [f"{ours:,.0f}", f"{torch_rate:,.0f}", f"{ours / torch_rate:.1f}x"]
+
+
+def steps() -> None:
+    x, y = datasets.make_simulation("IV", "ii", n=4096)
+    row("Critic", "Steps/s", "PyTorch", "Ratio", header=True)
+    for critic in ("auto", "joint"):
+        row(critic, *step_rates(x, y, 512, 2400, {}, critic=critic, **PAPER_SIZES))
+
+
+def accelerator() -> None:
+    """Against PyTorch on the same card, or on the CPU where there is no card."""
+    import keras
+    import torch
+    from torch import nn
+
+    on = {"device": "cuda" if torch.cuda.is_available() else "cpu"}
+    row(f"{keras.backend.backend()} on {on['device']}", "Steps/s", "PyTorch", "Ratio", header=True)
+    for rows, batch_size, count in ((4096, 512, 2400), (65_536, 8192, 160)):
+        x, y = datasets.make_simulation("IV", "ii", n=rows)
+        row(f"Batch {batch_size}", *step_rates(x, y, batch_size, count, on, **PAPER_SIZES))
+    images = np.random.default_rng(0).normal(size=(1024, 28, 28, 1)).astype(np.float32)
+    convolutions = [keras.layers.Conv2D(width, 3, 2, activation="relu") for width in (16, 32)]
+    ours = keras.Sequential([*convolutions, keras.layers.Flatten(), keras.layers.Dense(2)])
+    layers = [nn.Conv2d(1, 16, 3, 2), nn.ReLU(), nn.Conv2d(16, 32, 3, 2), nn.ReLU(), nn.Flatten()]
+    theirs = on | {"representer": nn.Sequential(*layers, nn.Linear(32 * 36, 2))}
+    y = images.mean(axis=(1, 2, 3))
+    row("CNN", *step_rates(images, y, 256, 64, theirs, representer=ours, critic_hidden=(16, 8)))
+
+
+def recipe() -> None:
+    """One estimator fit, with its tracing and compilation, against the paper's ten restarts."""
+    from benchmarks import torch_recipe
+
+    cell = "IV-ii-10"
+    x, y, test_x, test_y = measure.split(cell, 0)
+    ours = measure.peer(cell, 2, "MSRL, uniform")["seconds"]
+    start = time.perf_counter()
+    represent = torch_recipe.fit_recipe(
+        x[:4000], y[:4000], x[4000:], y[4000:], dim=2, learning_rate=1e-3, seed=0
+    )
+    theirs = time.perf_counter() - start
+    error = metrics.average_prediction_error(represent(x), y, represent(test_x), test_y)
+    row("Cell", "Our fit, s", "Paper's recipe, s", "Ratio", "Recipe's APE", header=True)
+    row(cell, f"{ours:.1f}", f"{theirs:.0f}", f"{theirs / ours:.0f}x", f"{error:.2f}")
+
+
+def peers() -> None:
+    names = ["MSRL", "MSRL, uniform", "PLS", "gradient boosting", "bottleneck network"]
+    row("pol, first fold, d = 5", "Seconds", "APE", "20 neighbours", header=True)
+    for name in [*names, "CEBRA", "supervised UMAP"]:
+        scores = result((measure.peer, "pol", 5, name))
+        row(name, *(f"{scores[key]:.2f}" for key in ("seconds", "ape", "neighbours")))
+
+
+def keras_fits() -> None:
+    row("Table", "Seconds", "Boosted trees", "20 neighbours", "KS", "AUC", header=True)
+    for name in ("pol", "superconductivity"):
+        scores = result((measure.keras_fit, name))
+        row(name, *(f"{scores[k]:.3g}" for k in ("seconds", "trees", "neighbours", "ks", "auc")))
+
+
+def calls() -> None:
+    """Every way to get an answer from a trained model, on one row and on many."""
+    import keras
+    import onnxruntime
+
+    x, y = datasets.make_simulation(n=100_000)
+    frame = pd.DataFrame(x, columns=[f"c{index}" for index in range(10)])
+    frame["c9"] = np.where(x[:, 9] > 0, "yes", "no")
+    model = keras_msrl.MSRL(seed=0)
+    model.compile(jit_compile=False)
+    model.fit(x[:2000], y[:2000], epochs=5, verbose=0)
+    on_array, on_frame = (
+        keras_msrl.MSRLRegressor(max_steps=64).fit(t[:2000], y[:2000]) for t in (x, frame)
+    )
+    stock = keras.Sequential([keras.Input((10,)), model.representer])
+    timed: dict[str, tuple[Callable[[Any], Any], Any]] = {
+        "Stock Keras `predict`": (partial(stock.predict, verbose=0, batch_size=4096), x),
+        "`MSRL.predict`": (model.predict, x),
+        "`transform`": (on_array.transform, x),
+        "`transform`, data frame": (on_frame.transform, frame),
+        "`predict`": (on_array.predict, x),
+        "`predict_quantiles`": (on_array.predict_quantiles, x),
+    }
+    row("Call", "One row, µs", "Rows/s in bulk", header=True)
+    for name, (call, data) in timed.items():
+        one = seconds(partial(call, data[:1]), 5, 7)
+        row(name, f"{one * 1e6:,.0f}", f"{len(x) / seconds(partial(call, data), 1, 3):,.0f}")
+    columns = {name: values.to_numpy() for name, values in frame.items()}
+    files = {"`MSRL`": (model, {"x": x}), "regressor": (on_array, {"x": x})}
+    for name, (source, feed) in (files | {"regressor, raw columns": (on_frame, columns)}).items():
+        with tempfile.TemporaryDirectory() as folder:
+            source.export(Path(folder, "m.onnx"), format="onnx")
+            run = partial(onnxruntime.InferenceSession(Path(folder, "m.onnx")).run, None)
+        one, many = (
+            seconds(partial(run, {k: v[:n] for k, v in feed.items()}), 50, 7) for n in (1, 512)
+        )
+        row(f"ONNX, {name}", f"{one * 1e6:,.0f}", f"{512 / many:,.0f}")
+
+
+def scale() -> None:
+    """Each size in a new process, so that its peak memory is its own."""
+    row("Rows of 100 columns", "Fit, s", "Transform, s", "Peak memory / table", header=True)
+    for rows in (100_000, 1_000_000):
+        program = f"from benchmarks.speed import fit_large; fit_large({rows})"
+        subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def fit_large(rows: int) -> None:
+    import keras_msrl.table_fitting
+
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    x, y = datasets.make_simulation("IV", "ii", n=rows, p=100)
+    estimator = keras_msrl.MSRLTransformer(random_state=0, verbose=False)
+    times = seconds(lambda: estimator.fit(x, y)), seconds(lambda: estimator.transform(x))
+    peak = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024  # KiB on Linux.
+    row(
+        f"{rows:,}",
+        *(f"{each:.1f}" for each in times),
+        f"{peak / x.nbytes:.1f} ({peak / 1e9:.2f} GB)",
+    )
+
+
+def command() -> None:
+    x, y = datasets.make_simulation("IV", "ii", n=10_000)
+    row("Command, 10,000 rows", "Seconds", header=True)
+    with tempfile.TemporaryDirectory() as folder:
+        pd.DataFrame(x).add_prefix("c").assign(y=y).to_csv(Path(folder, "t.csv"), index=False)
+        for words in (
+            "--help",
+            "fit t.csv --target y --out m",
+            "transform m t.csv --out r.csv",
+            "predict m t.csv --out p.csv",
+            "mi t.csv --target y",
+        ):
+            line = [sys.executable, "-m", "keras_msrl", *words.split()]
+            run = partial(subprocess.run, line, cwd=folder, check=True, capture_output=True)
+            row(f"`msrl {words.split()[0]}`", f"{seconds(run):.2f}")
+
+
+def main() -> None:
+    every = (steps, recipe, peers, keras_fits, calls, scale, command, accelerator)
+    parts = {part.__name__: part for part in every}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--data", default=".", help="the folder of the public tables")
+    arguments = parser.parse_args()
+    os.environ["MSRL_DATA"] = arguments.data
+    for name in arguments.parts:
+        print(f"\n{name}\n")
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()
