@@ -11,7 +11,7 @@ from keras_msrl.references import LEVELS
 
 MIN_VARIANCE = 1e-5  # Whitening a smaller direction would only magnify rounding errors.
 BLUR = 0.01  # Likewise bounds the slope where many rows share one latent value.
-SPHERE_ROUNDS = 3
+_ANGLES = 2 * np.pi * np.array([[0, *LEVELS, 1]])
 
 
 @record
@@ -29,10 +29,10 @@ class Calibration:
         values = xp.matmul(latent - self.centre, self.rotation)
         if self.knots is None or self.quantiles is None:
             return values
-        starts, ends = self.knots[:, :-1], self.knots[:, 1:]
-        slopes = (self.quantiles[:, 1:] - self.quantiles[:, :-1]) / (ends - starts)
-        inside = xp.minimum(xp.maximum(xp.expand_dims(_squash(xp, values), -1), starts), ends)
-        values = self.quantiles[:, 0] + xp.sum((inside - starts) * slopes, axis=-1)
+        if self.is_spherical and values.shape[1] == 2:
+            angles = _interpolate(xp, _turn(xp, values), self.knots[:1], _ANGLES)
+            return xp.sin(angles + np.array([np.pi / 2, 0]))
+        values = _interpolate(xp, _squash(xp, values), self.knots, self.quantiles)
         return onto_sphere(xp, values) if self.is_spherical else values
 
 
@@ -48,21 +48,12 @@ def follow_reference(
         centre, rotation = latent.mean(axis=0), np.linalg.solve(own, wanted)
     values = (latent - centre) @ rotation
     values += np.random.default_rng(0).uniform(-BLUR, BLUR, values.shape)
-    levels = np.tile(LEVELS, (dim, 1))
-    calibration = Calibration(centre, rotation, _knots(values, levels), quantiles, is_spherical)
-    # Returning to the sphere disturbs the marginals again, so the knots aim off by what is left.
-    for _ in range(SPHERE_ROUNDS if is_spherical else 0):
-        r = calibration.apply(np, latent[:: 1 + len(latent) // 5000])
-        levels += LEVELS - (r[:, :, None] <= quantiles[:, 1:-1]).mean(axis=0)
-        levels = np.sort(np.clip(levels, 0, 1), axis=1)
-        calibration.knots = _knots(values, levels)
-    return calibration
-
-
-def _knots(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    inner = np.array([np.quantile(*pair) for pair in zip(values.T, levels, strict=True)])
-    knots = np.pad(_squash(np, inner), ((0, 0), (1, 1)), constant_values=(-1, 1))
-    return knots + 1e-6 * np.arange(knots.shape[1])  # Distinct even in float32.
+    # A circle has one coordinate, its angle, which can be matched exactly.
+    bounded = np.tile(_turn(np, values), 2) if is_spherical and dim == 2 else _squash(np, values)
+    inner = np.quantile(bounded, LEVELS, axis=0).T
+    knots = np.pad(inner, ((0, 0), (1, 1)), constant_values=(-1, 1))
+    knots += 1e-6 * np.arange(knots.shape[1])  # Distinct even in float32.
+    return Calibration(centre, rotation, knots, quantiles, is_spherical)
 
 
 def order_by_usefulness(
@@ -96,3 +87,18 @@ def _covariance(values: np.ndarray) -> np.ndarray:
 def _squash(xp: Namespace, values: Tensor) -> Tensor:
     """The real line onto (-1, 1), so that the outer segments never run out."""
     return values / xp.sqrt(4 + values * values)
+
+
+def _turn(xp: Namespace, points: Tensor) -> Tensor:
+    """Rises from -1 to 1 with the angle of a point in the plane. ONNX has no float64 arctangent."""
+    across, up = points[:, :1], points[:, 1:]
+    slant = across / xp.sum(xp.abs(points), axis=1, keepdims=True)
+    return 0.5 * xp.sign(up) * (1 - slant)
+
+
+def _interpolate(xp: Namespace, values: Tensor, knots: Tensor, targets: Tensor) -> Tensor:
+    """`numpy.interp` for each column, in operations that every runtime has."""
+    starts, ends = knots[:, :-1], knots[:, 1:]
+    slopes = (targets[:, 1:] - targets[:, :-1]) / (ends - starts)
+    inside = xp.minimum(xp.maximum(xp.expand_dims(values, -1), starts), ends)
+    return targets[:, 0] + xp.sum((inside - starts) * slopes, axis=-1)

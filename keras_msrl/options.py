@@ -42,7 +42,8 @@ class Options:
         for kind in [self.response] if isinstance(self.response, str) else self.response:
             check_choice("response", kind, ("auto", *KINDS))
         self.hidden = None if self.hidden is None else _check_sizes("hidden", self.hidden)
-        sizes = recipe.CRITIC_HIDDEN if self.critic_hidden is None else self.critic_hidden
+        default = recipe.critic_sizes(self.dim, self.reference is not None)
+        sizes = default if self.critic_hidden is None else self.critic_hidden
         self.critic_hidden = _check_sizes("critic_hidden", sizes)
         self.condition_on = as_columns(self.condition_on)
         self._choose_critic()

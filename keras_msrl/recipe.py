@@ -2,13 +2,17 @@
 
 import numpy as np
 
-CRITIC_HIDDEN = (32, 32)
 SPARSITY = 0.125  # The input penalty at 4,000 rows. It falls as sampling noise does.
 MAX_JITTER = 0.25
 
 
 def hidden_sizes(rows: int) -> tuple[int, ...]:
     return (64, 64) if rows < 8000 else (112,) * 4
+
+
+def critic_sizes(dim: int, has_reference: bool) -> tuple[int, ...]:
+    """A narrow push-forward critic misses dependence among more than two coordinates."""
+    return (64, 64) if has_reference and dim > 2 else (32, 32)
 
 
 def batch_size(rows: int) -> int:
