@@ -110,12 +110,12 @@ def dimension() -> Part:
         name: [(measure.chosen_dimension, name, 0)] for name in ("II", "3 responses", "4 responses")
     }
     yield [job for each in jobs.values() for job in each]
-    row("Model", "Chosen at 0.1", "Chosen at 0.2", "Median seconds", header=True)
+    row("Model", "Chosen at 0.1", "Chosen at 0.2", header=True)
     for name, own in jobs.items():
         runs = pd.DataFrame(map(result, own))
         counts = (runs[tolerance].value_counts().items() for tolerance in ("0.1", "0.2"))
         chosen = (", ".join(f"{dim} in {n} of {len(runs)}" for dim, n in each) for each in counts)
-        row(name, *chosen, f"{runs.seconds.median():.0f}")
+        row(name, *chosen)
 
 
 def sufficiency() -> Part:

@@ -96,6 +96,12 @@ def recipe() -> None:
     row(cell, f"{ours:.1f}", f"{theirs:.0f}", f"{theirs / ours:.0f}x", f"{error:.2f}")
 
 
+def dimension() -> None:
+    row("Model (7.1), 8,000 rows", "Chosen", "Seconds", header=True)
+    found = measure.chosen_dimension("(7.1)", 0)
+    row("`select_dimension`", found["0.1"], f"{found['seconds']:.0f}")
+
+
 def peers() -> None:
     names = ["MSRL", "MSRL, uniform", "PLS", "gradient boosting", "bottleneck network"]
     row("pol, first fold, d = 5", "Seconds", "APE", "20 neighbours", header=True)
@@ -191,7 +197,7 @@ def command() -> None:
 
 
 def main() -> None:
-    every = (steps, recipe, peers, keras_fits, calls, scale, command, accelerator)
+    every = (steps, recipe, dimension, peers, keras_fits, calls, scale, command, accelerator)
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)

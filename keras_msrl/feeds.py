@@ -235,6 +235,8 @@ def _unpack(batch: Any) -> tuple[Table, np.ndarray]:
     if not isinstance(batch, tuple | list) or len(batch) < 2:
         raise ValueError("The dataset must yield (x, y) batches.")
     refuse_weights(*batch[2:])
+    if isinstance(batch[0], dict | tuple):
+        raise ValueError("The dataset's x must be one tensor. Stack its parts with `.map`.")
     y = np.asarray(batch[1])
     if y.ndim == 0 or len(y) != len(batch[0]):
         raise ValueError("The dataset must yield batches of equal lengths: call `.batch(256)`.")
