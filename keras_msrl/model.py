@@ -219,9 +219,7 @@ class MSRL(Saving):
 
     @property
     def _reference_weight(self) -> float:
-        """Lambda per coordinate, but never less than its share beside the information."""
-        share = max(1 / max(self.options.dim, 2), objective.INFORMATION_SHARE)
-        return share * self.options.reference_weight
+        return recipe.reference_share(self.options.dim) * self.options.reference_weight
 
     def _begin_step(self) -> tuple[Tensor, Tensor]:
         self.optimizer.iterations.assign_add(1)

@@ -15,6 +15,14 @@ def critic_sizes(dim: int, has_reference: bool) -> tuple[int, ...]:
     return (64, 64) if has_reference and dim > 2 else (32, 32)
 
 
+def reference_share(dim: int) -> float:
+    """What lambda is multiplied by: 1 / dim, but no less than the information's own weight.
+
+    A single coordinate is matched exactly by calibration, and a hard push would only fold it.
+    """
+    return 1 / 8 if dim == 1 else 1 / min(dim, 4)
+
+
 def batch_size(rows: int) -> int:
     """Few distinct sizes, so that fits can share a compiled loop."""
     return 256 if rows >= 256 else 128 if rows >= 128 else 32
