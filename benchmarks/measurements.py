@@ -226,10 +226,13 @@ def ablation(variant: str) -> Scores:
         x, y = datasets.make_simulation("III", "iii", n=9000, p=30)
         model.fit(x[:4000], y[:4000], verbose=0)
         scores = {"ape": read_out(model.predict, x[:4000], y[:4000], x[4000:], y[4000:])["ape"]}
-        x, y = datasets.make_heteroscedastic(n=9000, p=30)
-        model.restart(0)
-        model.fit(x[:4000], y[:4000], verbose=0)
-        r, spread = model.predict(x), ndtr(x[:, 1])
-        reader = KNeighborsRegressor(20).fit(r[:4000], spread[:4000])
-        scores["information"] = model.evaluate(x[4000:], y[4000:], verbose=0)[1]
-        return scores | {"x2": reader.score(r[4000:], spread[4000:])}
+        recovered, information = [], []
+        for seed in range(4):  # Several, as a spare coordinate can land on X2 by luck.
+            x, y = datasets.make_heteroscedastic(n=9000, p=30, seed=seed)
+            model.restart(seed)
+            model.fit(x[:4000], y[:4000], verbose=0)
+            r, spread = model.predict(x), ndtr(x[:, 1])
+            reader = KNeighborsRegressor(20).fit(r[:4000], spread[:4000])
+            recovered.append(reader.score(r[4000:], spread[4000:]))
+            information.append(model.evaluate(x[4000:], y[4000:], verbose=0)[1])
+        return scores | {"x2": np.median(recovered), "information": np.median(information)}

@@ -74,7 +74,7 @@ def tables() -> Part:
     for (name, dim, mode), own in jobs.items():
         ours = mean_of(own)
         values = [REAL[name, dim]["MSRL"].ape, ours.ape, result(own[0])["ape"], ours.rmse, ours.rv]
-        fit = [f"{ours.ks:.3f}", f"{ours.auc:.2f}"] if mode else ["", ""]
+        fit = [f"{ours.ks:.3f}", f"{ours.auc:.3f}"] if mode else ["", ""]
         row(
             name,
             dim,

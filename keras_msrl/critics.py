@@ -191,7 +191,9 @@ class InformationCritic(keras.layers.Layer):
             means = ops.reshape(FAST.matmul(formulas.MEAN_SELECTOR, outputs), (count, -1))
             # Latent values that follow a reference are normal scores, so a linear map can only
             # predict those, and most of the weight goes to the critic's own estimate of the mean.
-            target, share = (value, 0.75) if self._options.reference is None else (score, 0.25)
+            # A single coordinate is left to calibration, and needs the linear map not to fold.
+            is_free = self._options.reference is None or self._options.dim == 1
+            target, share = (value, 0.75) if is_free else (score, 0.25)
             linear.append(
                 share * objective.gaussian_bound(predictions[:count], target)
                 + (1 - share) * objective.gaussian_bound(means, value)
