@@ -42,7 +42,8 @@ HELD_OUT = x[100:], y[100:]
 def make(optimizer=lambda: keras.optimizers.SGD(0.1, global_clipnorm=0.5), network=None, **options):
     """Plain steps by default: Adam would hide a gradient that is off by a factor."""
     with nullcontext() if strategy is None else strategy.scope():
-        keras.utils.set_random_seed(0)
+        if network is not None:
+            keras.utils.set_random_seed(0)
         sizes = {"hidden": (8,)} if network is None else {"representer": network()}
         model = MSRL(**{"seed": 0, "critic_hidden": (8,)} | sizes | options)
         model.compile(optimizer(), jit_compile=False)

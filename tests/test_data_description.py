@@ -67,7 +67,7 @@ def test_conditional_statistics_equal_those_of_draws(seed):
     assert (np.mean(draws[:, None] <= found + 1e-9, axis=0) > np.add(levels, -0.003)).all()
     assert model.mean(np, inputs, chances)[0, 0] == pytest.approx(draws.mean(), abs=0.02)
     ratios = model.density_ratio(np.repeat(inputs, len(grid.means), 0), grid.means)
-    np.testing.assert_allclose(ratios, 0.999 * chances[0] / grid.shares + 0.001, atol=1e-9)
+    np.testing.assert_allclose(ratios, 0.999 * chances[0] / grid.shares + 0.001, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

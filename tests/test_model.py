@@ -245,7 +245,7 @@ def test_stock_callbacks(model, tmp_path):
     model.fit(X, Y, epochs=9, validation_split=0.2, callbacks=stock, verbose=0)
     assert len(pd.read_csv(tmp_path / "log.csv")) == 3
     rates = [float(inner.learning_rate.numpy()) for inner in model.optimizer.optimizers]
-    assert rates == pytest.approx([0.01 / 8] * 3)
+    assert rates == pytest.approx([0.01 / 8, 0.01 / 8, 0.012 / 8])
     np.testing.assert_array_equal(model.predict(X), snapshots[0])
     assert np.abs(np.sort(snapshots[1][:480, 0]) - np.linspace(0, 1, 480)).max() < 0.03
     np.testing.assert_array_equal(

@@ -52,7 +52,7 @@ def gather(rows: Tensor) -> Tensor:
 
 
 def sum_over_replicas(values: list[Tensor]) -> list[Tensor]:
-    if replica()[1] == 1:
+    if replica()[1] == 1 or not values:
         return values
     return tf.distribute.get_replica_context().all_reduce("sum", values)
 
