@@ -62,24 +62,23 @@ def simulations() -> Part:
 
 
 def tables() -> Part:
-    """Tables 2 and 3: five folds at dimension 5, and the first fold at the others."""
+    """Tables 2 and 3, over five folds."""
     jobs = {
-        (name, dim, mode): [(measure.msrl, name, dim, mode, f) for f in range(5 if dim == 5 else 1)]
+        (name, dim, mode): [(measure.msrl, name, dim, mode, f) for f in range(5)]
         for (name, dim), mode in product(REAL, MODES)
         if dim == 5 or mode is None
     }
     yield [job for each in jobs.values() for job in each]
-    names = ("Folds", "Paper APE", "APE", "First fold", "RMSE", "RV", "dCor", "90% covers")
+    names = ("Paper APE", "APE", "RMSE", "RV", "dCor", "90% covers")
     row("Table", "d", "Reference", *names, "KS", "AUC", header=True)
     for (name, dim, mode), own in jobs.items():
         ours = mean_of(own)
-        values = [REAL[name, dim]["MSRL"].ape, ours.ape, result(own[0])["ape"], ours.rmse, ours.rv]
+        values = [REAL[name, dim]["MSRL"].ape, ours.ape, ours.rmse, ours.rv]
         fit = [f"{ours.ks:.3f}", f"{ours.auc:.3f}"] if mode else ["", ""]
         row(
             name,
             dim,
             mode,
-            len(own),
             *(f"{v:.2f}" for v in (*values, ours.dcor, ours.coverage)),
             *fit,
         )

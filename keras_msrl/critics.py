@@ -10,8 +10,9 @@ from keras import ops
 from keras_msrl import formulas, objective
 from keras_msrl.backends import backend
 from keras_msrl.conditional import MARGINAL_SHARE, ColumnModel, column_models
+from keras_msrl.fast_paths import FAST
 from keras_msrl.formulas import MIXTURE_WIDTH, Tensor
-from keras_msrl.networks import FAST, ClassCritics, LinearReadout, Perceptron
+from keras_msrl.networks import ClassCritics, LinearReadout, Perceptron
 from keras_msrl.options import Options
 from keras_msrl.references import BANK_SIZE, LEVELS
 from keras_msrl.responses import GRID_FIELDS, Response
@@ -192,8 +193,9 @@ class InformationCritic(keras.layers.Layer):
             # Latent values that follow a reference are normal scores, so a linear map can only
             # predict those, and most of the weight goes to the critic's own estimate of the mean.
             # A single coordinate is left to calibration, and needs the linear map not to fold.
-            is_free = self._options.reference is None or self._options.dim == 1
-            target, share = (value, 0.75) if is_free else (score, 0.25)
+            is_free = self._options.reference is None
+            target = value if is_free else score
+            share = 0.75 if is_free or self._options.dim == 1 else 0.25
             linear.append(
                 share * objective.gaussian_bound(predictions[:count], target)
                 + (1 - share) * objective.gaussian_bound(means, value)
@@ -243,13 +245,8 @@ class PushForwardCritic(keras.layers.Layer):
         return ops.reshape(ops.cast(self.network(ops.transpose(points)), "float32"), (-1,))
 
     def bounds(self, latent: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
-        """The logistic bound that Q ascends, and the KL bound (2.9). Both peak at the log ratio."""
-        both = ops.concatenate([latent, draws], axis=1)
-        on_latent, on_draws = ops.unstack(ops.reshape(self.score(both), (2, -1)))
-        return (
-            objective.variational_bound(on_latent, on_draws, divergence="js"),
-            objective.push_forward_bound(on_latent, on_draws),
-        )
+        """The logistic bound that Q ascends, and the KL bound (2.9)."""
+        return objective.push_forward_bounds(self.score(ops.concatenate([latent, draws], axis=1)))
 
 
 def _check_one_score(scores: Tensor, argument: str) -> None:

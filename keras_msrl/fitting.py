@@ -15,6 +15,7 @@ from keras_msrl.significance import NothingFoundWarning, warn_if_nothing_found
 from keras_msrl.stepping import BLOCK_STEPS
 
 CHECKS = 32  # Validations in a run of full length.
+STEP_UNIT = BLOCK_STEPS // 2
 PATIENCE = 20  # Long, since much of the gain comes as the learning rate falls.
 _SCORERS = {"distance_correlation": DistanceCorrelation, "tsp": TSPInformation}
 
@@ -39,7 +40,8 @@ def fit_best(
     """
     check_choice("monitor", monitor, ("information", *_SCORERS))
     steps = recipe.training_steps(len(x)) if steps is None else check_count("steps", steps)
-    steps_per_epoch = min(steps, BLOCK_STEPS * max(1, round(steps / CHECKS / BLOCK_STEPS)))
+    # Whole half blocks, so that a compiled call is not spent on a few steps.
+    steps_per_epoch = min(steps, STEP_UNIT * max(1, round(steps / CHECKS / STEP_UNIT)))
     scorers = [_SCORERS[monitor](*validation_data)] if monitor in _SCORERS else []
     keeper = KeepBest(scorers[0].name if scorers else monitor, patience=PATIENCE)
     best: tuple[float, Any, Any, Any] = (-math.inf, None, None, [])

@@ -41,12 +41,14 @@ def perceptron(xp: Namespace, weights: Sequence[Tensor], inputs: Tensor) -> Tens
 
 
 def represent(xp: Namespace, weights: Sequence[Tensor], features: Tensor) -> Tensor:
-    """The default representer, from shape (n, features) to (dim, n).
+    """The default representer, from shape (n, features) to (dim, n)."""
+    return perceptron(xp, weights, widened(xp, features))
 
-    A bent copy of each feature resolves the crowded middle of a skewed column.
-    """
+
+def widened(xp: Namespace, features: Tensor) -> Tensor:
+    """Each feature, then a bent copy that resolves the crowded middle of a skewed column."""
     plain = xp.transpose(features)
-    return perceptron(xp, weights, xp.concatenate([plain, xp.tanh(2 * plain)], axis=0))
+    return xp.concatenate([plain, xp.tanh(2 * plain)], axis=0)
 
 
 def class_scores(xp: Namespace, weights: Sequence[Tensor], inputs: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from collections import Counter
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_msrl import feeds
 from keras_msrl.stepping import Plan, Stepper
@@ -38,13 +39,13 @@ def train(
             model.schedule.position.assign(epoch * plan.steps)  # A stream's epochs can vary.
         callbacks.on_epoch_begin(epoch)
         totals: Counter = Counter()
-        steps = 0
+        steps = taken = 0
         for count, run in stepper.epoch():
             callbacks.on_train_batch_begin(steps)
-            totals.update({name: float(values.sum()) for name, values in run().items()})
-            steps += count
-            usable = max(1, steps - totals["skipped"])
-            logs = {name: total / usable for name, total in totals.items() if name != "skipped"}
+            by_step = run()
+            totals.update({name: float(np.nansum(values)) for name, values in by_step.items()})
+            steps, taken = steps + count, taken + int(np.isfinite(by_step["loss"]).sum())
+            logs = {name: total / max(1, taken) for name, total in totals.items()}
             callbacks.on_train_batch_end(steps - 1, logs)
             if model.stop_training:
                 break

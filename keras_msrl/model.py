@@ -111,15 +111,14 @@ class MSRL(Saving):
             bounds = critic.bounds(inputs, response)
             return bounds.for_critic, ops.stack([bounds.information, bounds.for_representer])
 
-        (information, gain), is_finite = self._ascend(critic, critic_bounds, rate)
+        information, gain = self._ascend(critic, critic_bounds, rate)
         logs = {"loss": -gain, "information": information, "bound": gain}
         if push_forward is not None:
             draws = push_forward.draws(self.optimizer.iterations.value, response.shape[0])
             # Q slows down later than R does, so that it has the last word.
-            divergence, q_is_finite = self._ascend(
+            divergence = self._ascend(
                 push_forward, lambda: push_forward.bounds(inputs[:dim], draws), ops.sqrt(rate)
             )
-            is_finite = ops.logical_and(is_finite, q_is_finite)
             logs |= {"loss": weight * divergence - gain, "reference_divergence": divergence}
 
         # Step 5: with D and Q fixed, R descends (2.7).
@@ -130,9 +129,8 @@ class MSRL(Saving):
             total += MOMENT_WEIGHT * objective.moment_gap(latent, push_forward.covariance.value)
             return total + ramp * weight * ops.mean(push_forward.score(latent))
 
-        is_finite = ops.logical_and(is_finite, descend_representer(loss, rate))
-        logs = {name: ops.where(is_finite, value, 0.0) for name, value in logs.items()}
-        return logs | {"skipped": 1 - ops.cast(is_finite, "float32")}
+        descend_representer(loss, rate)
+        return logs
 
     def test_step(self, data: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
         features, response = data
@@ -232,8 +230,8 @@ class MSRL(Saving):
         rate, ramp = self.schedule.advance()
         return rate if self.decay else ops.ones(()), ramp
 
-    def _ascend(self, critic: keras.layers.Layer, bounds: Any, rate: Tensor) -> tuple[Any, Tensor]:
-        """Raise the first of `bounds()`. Return the second, and whether the step was finite."""
+    def _ascend(self, critic: keras.layers.Layer, bounds: Any, rate: Tensor) -> Any:
+        """Raise the first of `bounds()`. Return the second."""
         variables = critic.trainable_variables
 
         def losses() -> tuple[Tensor, Tensor]:
@@ -245,14 +243,13 @@ class MSRL(Saving):
         )
         gradients = pull_back((ops.ones(()), ops.zeros_like(report)))
         optimizer = self.role_optimizers[1 if critic is self.critic else 2]
-        is_finite = updates.descend(optimizer, gradients, variables, rate)
-        return ops.unstack(report) if len(report.shape) else report, is_finite
+        updates.descend(optimizer, gradients, variables, rate)
+        return ops.unstack(report) if len(report.shape) else report
 
     def _forward(self, features: Tensor, rows: int, ramp: Tensor) -> tuple[Tensor, Any]:
         """The critics' inputs (width, n) for the whole batch, and a way to descend their loss."""
         network, replicas = self.representer, backend.replica()[1]
         variables, statistics = network.trainable_variables, self.running_statistics
-        before = updates.read(statistics)
 
         def outputs() -> tuple[Tensor, Tensor]:
             inputs = backend.gather(self.critic_inputs(features, training=True))[:rows]
@@ -264,18 +261,17 @@ class MSRL(Saving):
             outputs, variables, network.non_trainable_variables
         )
 
-        def descend(loss: Any, rate: Tensor) -> Tensor:
+        def descend(loss: Any, rate: Tensor) -> None:
             slope, scale = backend.gradient(loss, inputs), ops.ones(())
             if self.compute_dtype == "float16":  # Keeps small gradients from rounding to zero.
                 scale = 1 / ops.maximum(ops.max(ops.abs(slope)), 1e-3)
             shares = pull_back((slope * scale / replicas, scale / replicas))
             gradients = backend.sum_over_replicas([share / scale for share in shares])
-            is_finite = updates.descend(self.role_optimizers[0], gradients, variables, rate)
+            updates.descend(self.role_optimizers[0], gradients, variables, rate)
             # Each replica has seen only its own rows.
-            after = backend.sum_over_replicas([v / replicas for v in updates.read(statistics)])
-            is_finite = ops.logical_and(is_finite, updates.all_finite(after))
-            updates.assign_if(is_finite, statistics, after, before)
-            return is_finite
+            means = backend.sum_over_replicas([v / replicas for v in backend.snapshot(statistics)])
+            for statistic, mean in zip(statistics, means, strict=True):
+                statistic.assign(mean)
 
         return inputs, descend
 

@@ -4,34 +4,16 @@ One variable means one optimizer update, which halves the time to trace and comp
 """
 
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from keras_msrl import formulas, objective
+from keras_msrl import fast_paths, formulas, objective
 from keras_msrl.backends import backend
+from keras_msrl.fast_paths import FAST
 from keras_msrl.formulas import Tensor
-
-
-@ops.custom_gradient
-def _matmul(kernel: Tensor, inputs: Tensor) -> tuple[Tensor, Any]:
-    def gradients(*args: Tensor, upstream: Tensor = None) -> tuple[Tensor, Tensor]:
-        (upstream,) = args or (upstream,)
-        # XLA's fast CPU kernel refuses a transposed left operand, and XLA would fold a plain
-        # transpose into the product. A gather makes a real copy.
-        order = np.arange(np.prod(kernel.shape), dtype=np.int32).reshape(kernel.shape).T
-        flipped = backend.xp.take(backend.xp.reshape(kernel, (-1,)), order, axis=0)
-        return upstream @ backend.xp.transpose(inputs), flipped @ upstream
-
-    return kernel @ inputs, gradients
-
-
-FAST = SimpleNamespace(
-    **vars(backend.xp) | {"matmul": lambda left, right: _matmul(ops.convert_to_tensor(left), right)}
-)
 
 
 class PackedNetwork(keras.layers.Layer):
@@ -74,12 +56,14 @@ class Perceptron(PackedNetwork):
         kernels[-1] *= gains[1]
         deviations = [0.0, *(value for kernel in kernels for value in (kernel, 0.1))]
         super().__init__(formulas.perceptron_shapes(sizes), [*deviations[:-1], 0.0], **kwargs)
+        places = self._split(np, np.arange(self._ends[-1], dtype=np.int32))
+        self._fast = fast_paths.FastPerceptron(places)
 
     def call(self, inputs: Tensor) -> Tensor:
         return ops.transpose(self.of_columns(ops.transpose(inputs)))
 
     def of_columns(self, inputs: Tensor) -> Tensor:
-        return formulas.perceptron(FAST, self.unpack(), inputs)
+        return self._fast(ops.cast(self.packed.value, inputs.dtype), inputs)
 
 
 class Representer(Perceptron):
@@ -91,8 +75,10 @@ class Representer(Perceptron):
         self.sparsity = self.add_weight((), "zeros", trainable=False, autocast=False)
 
     def call(self, features: Tensor, training: bool = False) -> Tensor:
-        dtype, xp = self.compute_dtype, FAST if training else backend.xp
-        return ops.transpose(formulas.represent(xp, self.unpack(dtype), ops.cast(features, dtype)))
+        xp, features = backend.xp, ops.cast(features, self.compute_dtype)
+        if training:
+            return ops.transpose(self.of_columns(formulas.widened(xp, features)))
+        return ops.transpose(formulas.represent(xp, self.unpack(features.dtype), features))
 
     def penalty(self) -> Tensor:
         shortcut, kernel = self.unpack()[:2]
@@ -127,4 +113,4 @@ class LinearReadout(PackedNetwork):
 
     def of_columns(self, inputs: Tensor) -> Tensor:
         kernel, bias = self.unpack()
-        return _matmul(kernel, inputs) + bias
+        return fast_paths.matmul(kernel, inputs) + bias

@@ -2,8 +2,10 @@
 
 import math
 
+import numpy as np
 from keras import ops
 
+from keras_msrl.fast_paths import with_ones
 from keras_msrl.formulas import Tensor
 
 INFORMATION_SHARE = 0.25  # The weight of (2.7) in the representer's loss: see `blend`.
@@ -81,16 +83,24 @@ def blend(information: Tensor, readout: Tensor) -> Tensor:
     return INFORMATION_SHARE * information + (1 - INFORMATION_SHARE) * readout
 
 
-def push_forward_bound(on_latent: Tensor, on_draws: Tensor) -> Tensor:
-    """(2.9) plus 1, at the best constant shift of Q: a bound on KL(P_R || reference)."""
-    count = ops.cast(ops.shape(on_draws)[0], on_draws.dtype)
-    return ops.mean(on_latent) - ops.logsumexp(on_draws) + ops.log(count)
+def push_forward_bounds(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """From Q on n latent values and then on n draws, two bounds that peak at the log ratio.
+
+    The first is the logistic bound. The second is (2.9) plus 1, at the best constant shift of Q:
+    a bound on KL(P_R || reference).
+    """
+    scores, is_draw = ops.reshape(scores, (2, -1)), np.array([[False], [True]])
+    logistic = math.log(4) - 2 * ops.mean(ops.softplus(ops.where(is_draw, scores, -scores)))
+    odds = ops.exp(ops.clip(scores, -MAX_EXPONENT, MAX_EXPONENT))
+    on_latent, on_draws = ops.unstack(ops.mean(ops.where(is_draw, odds, scores), axis=1))
+    return logistic, on_latent - ops.log(on_draws)
 
 
 def moment_gap(latent: Tensor, wanted_covariance: Tensor) -> Tensor:
     """Zero when latent values (dim, n) are centred and have the wanted covariance."""
-    gap = ops.mean(latent[:, None] * latent[None], axis=2) - wanted_covariance
-    return ops.sum(ops.square(gap)) + 2 * ops.sum(ops.square(ops.mean(latent, axis=1)))
+    extended = with_ones(latent)  # Its second moments hold the means, and a 1 in the corner.
+    moments = ops.matmul(extended, ops.transpose(extended)) / latent.shape[1]
+    return ops.sum(ops.square(moments - ops.pad(wanted_covariance, [(0, 1), (0, 1)]))) - 1
 
 
 def selection_penalty(squared_norms: Tensor, weights: Tensor) -> Tensor:

@@ -4,10 +4,11 @@ import numpy as np
 
 SPARSITY = 0.125  # The input penalty at 4,000 rows. It falls as sampling noise does.
 MAX_JITTER = 0.25
+DEEP_ROWS = 8000  # From here on the representer is deep.
 
 
 def hidden_sizes(rows: int) -> tuple[int, ...]:
-    return (64, 64) if rows < 8000 else (112,) * 4
+    return (64, 64) if rows < DEEP_ROWS else (112,) * 4
 
 
 def critic_sizes(dim: int, has_reference: bool) -> tuple[int, ...]:
@@ -31,7 +32,9 @@ def batch_size(rows: int) -> int:
 def training_steps(rows: int) -> int:
     if rows < 100:  # There is little to learn, and such fits come by the dozen.
         return 256
-    return int(min(3000 * max(rows / 4000, (rows / 4000) ** 0.4), 20_000))
+    if rows < DEEP_ROWS:
+        return int(2000 * max(rows / 4000, (rows / 4000) ** 0.25))
+    return min(3 * rows // 4, 20_000)
 
 
 def input_penalties(features: np.ndarray, rows: int) -> np.ndarray:

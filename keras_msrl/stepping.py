@@ -1,4 +1,4 @@
-"""Turning rows into blocks of compiled training steps, and guarding those steps."""
+"""Turning rows into blocks of compiled training steps."""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -8,16 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from keras_msrl import feeds, recipe, updates
+from keras_msrl import feeds, recipe
 from keras_msrl.backends import backend
+from keras_msrl.guard import Guard, Logs
 from keras_msrl.options import check_count
 
-BLOCK_STEPS = 32
+BLOCK_STEPS = 64
 BLOCK_VALUES = 2**23
-MAX_FAILED_STEPS = 20
-SNAPSHOT_STEPS = 64
-
-Logs = dict[str, np.ndarray]  # One value for each step.
 
 
 @dataclass
@@ -52,7 +49,7 @@ class Plan:
 
 
 class Stepper:
-    """Runs epochs as blocks of one shape, so that one compiled loop serves them all.
+    """Runs epochs as blocks of steps.
 
     `epochs_ahead` is the number of epochs that may be run before they are asked for. A call costs
     about as much as a step, so short epochs that nobody watches share one.
@@ -60,11 +57,11 @@ class Stepper:
 
     def __init__(self, model: Any, source: feeds.Source, plan: Plan, *, epochs_ahead: int) -> None:
         self._model, self._source, self._plan = model, source, plan
-        self._function, self._guard = model.make_train_function(), _DivergenceGuard(model)
         self._seed = int(model.schedule.seed.numpy())
         self._steps_drawn = int(model.optimizer.iterations.numpy())
         values = plan.batch_size * int(np.prod(model.encoding.row_shape))
         self._block = min(model.steps_per_execution, max(1, BLOCK_VALUES // values))
+        self._run = Guard(model, self._block).run
         self._is_stream = isinstance(source, feeds.StreamSource)
         can_share = not self._is_stream and 2 * plan.steps <= self._block
         self._epochs_ahead = epochs_ahead if can_share else 0
@@ -110,15 +107,6 @@ class Stepper:
                     features += (2 * rng.random(features.shape, np.float32) - 1) * model.jitter
                 yield features, y.take(rows, axis=0)
 
-    def _run(self, x: np.ndarray, y: np.ndarray) -> Logs:
-        full = [
-            np.resize(a, (self._block, *a.shape[1:])) if len(a) < self._block else a for a in (x, y)
-        ]
-        logs = self._function(*full, len(x))
-        self._model.mark_changed()
-        self._guard.review(logs["skipped"])
-        return logs
-
 
 def check_workers_agree(model: Any, *arrays: np.ndarray) -> None:
     checksum = sum(zlib.crc32(np.ascontiguousarray(array).data) for array in arrays)
@@ -127,29 +115,3 @@ def check_workers_agree(model: Any, *arrays: np.ndarray) -> None:
             "Workers were given different rows. Give each the whole data set in the same order, "
             "with one seed for any shuffle: `fit` divides each batch among them."
         )
-
-
-class _DivergenceGuard:
-    """Goes back to the last good weights if steps keep failing."""
-
-    def __init__(self, model: Any) -> None:
-        self._variables = model.changing_variables
-        self._good = self._candidate = updates.read(self._variables)
-        self._steps_since_snapshot = self._failed_steps = 0
-
-    def review(self, skipped: np.ndarray) -> None:
-        for was_skipped in skipped.tolist():
-            self._failed_steps = self._failed_steps + 1 if was_skipped else 0
-        self._steps_since_snapshot += len(skipped)
-        if self._steps_since_snapshot >= SNAPSHOT_STEPS and not self._failed_steps:
-            # Weights count as good only once finite steps have followed them.
-            self._good, self._candidate = self._candidate, updates.read(self._variables)
-            self._steps_since_snapshot = 0
-        if self._failed_steps >= MAX_FAILED_STEPS:
-            for variable, value in zip(self._variables, self._good, strict=True):
-                variable.assign(value)
-            raise FloatingPointError(
-                f"Training stopped after {self._failed_steps} steps whose loss, gradient or update "
-                "was not finite. The model holds its last good weights. Lower the learning rate, "
-                "or look for a layer of your own that overflows or divides by zero."
-            )

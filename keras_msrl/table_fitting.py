@@ -24,7 +24,7 @@ from keras_msrl.training_data import MIN_ROWS, Split
 
 KEPT_MODELS = 16
 WIDTH_STEP = 8  # Features are padded to a multiple, so that tables can share a compiled model.
-MIN_COMPILED_STEPS = 1500  # A shorter run ends before XLA would have finished compiling it.
+MIN_COMPILED_STEPS = 1800  # A shorter run ends before XLA would have finished compiling it.
 QUIET_SECONDS = 8.0
 
 _idle_models: OrderedDict[str, MSRL] = OrderedDict()

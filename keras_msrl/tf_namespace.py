@@ -17,6 +17,7 @@ xp = SimpleNamespace(
     exp=tf.exp,
     expand_dims=tf.expand_dims,
     floor=tf.floor,
+    inner=lambda left, right: tf.matmul(left, right, transpose_b=True),
     isnan=tf.math.is_nan,
     log=tf.math.log,
     matmul=lambda left, right: tf.matmul(tf.convert_to_tensor(left, right.dtype), right),

@@ -10,6 +10,7 @@ from keras_msrl import feeds, loop, recipe, stepping, updates
 from keras_msrl.backends import backend
 from keras_msrl.columns import sample_rows, take_rows
 from keras_msrl.finalising import finalise
+from keras_msrl.formulas import Tensor
 from keras_msrl.inference import Inference
 from keras_msrl.learn_encoding import learn_encoding
 from keras_msrl.responses import learn_response
@@ -25,6 +26,7 @@ class Trainer(Inference):
         self.is_adapted = False
         self.seed: int | None = None
         self._samples = _Samples()
+        self._total_function: Any = None
 
     def compile(
         self,
@@ -175,6 +177,19 @@ class Trainer(Inference):
         if force or getattr(self, "test_function", None) is None:
             self.test_function = backend.compile_forward(self, lambda *data: self.test_step(data))
         return self.test_function
+
+    def warm_up(self, features: np.ndarray, response: np.ndarray) -> None:
+        """Trace what a fit needs after its first steps. Any error here recurs at the real call."""
+        self.has_finite_weights()
+        self.make_test_function()(features, response)
+        self.infer(features)
+
+    def has_finite_weights(self) -> bool:
+        def total() -> Tensor:
+            return sum(backend.xp.sum(variable.value) for variable in self.changing_variables)
+
+        self._total_function = self._total_function or backend.compile_forward(self, total)
+        return bool(np.isfinite(self._total_function()))
 
     @property
     def metrics_names(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Optimizers, the schedule, and one guarded update of a network's weights."""
+"""Optimizers, the schedule, and one update of a network's weights."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,14 +19,19 @@ def choose_optimizers(given: Sequence[Any], *, dim: int, has_own_representer: bo
     rate, decay = (2e-3, 0.01) if has_own_representer else (1e-2, 0.05)
     chase = float(np.clip(0.024 / dim, 5e-3, 1.2e-2))  # With more room, a quick Q unsettles R.
     defaults = [
-        {"learning_rate": rate, "weight_decay": decay, "name": "representer"},
-        {"learning_rate": 1e-2, "name": "critic"},
+        {
+            "learning_rate": rate,
+            "weight_decay": decay,
+            "global_clipnorm": 1.0,
+            "name": "representer",
+        },
+        {"learning_rate": 1e-2, "global_clipnorm": 1.0, "name": "critic"},
         {"learning_rate": chase, "beta_1": 0.5, "name": "reference_critic"},
     ]
     chosen: list[Any] = []
     for role, value, default in zip(ROLES, given, defaults, strict=True):
         if value is None and given[0] is None:
-            optimizer = keras.optimizers.Adam(beta_2=0.99, global_clipnorm=1.0, **default)
+            optimizer = keras.optimizers.Adam(beta_2=0.99, **default)
         else:
             optimizer = keras.optimizers.get(chosen[0] if value is None else value)
         if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
@@ -67,33 +72,18 @@ class Schedule(keras.layers.Layer):
         return warm_up * (0.5 + 0.5 * ops.cos(np.pi * done / horizon)), ramp
 
 
-def descend(optimizer: Any, gradients: list[Tensor], variables: Sequence, rate: Tensor) -> Tensor:
-    """Apply `rate` times the optimizer's step, unless it is not finite. Return whether it was.
+def descend(optimizer: Any, gradients: list[Tensor], variables: Sequence, rate: Tensor) -> None:
+    """Apply `rate` times the optimizer's step.
 
     Every replica holds the whole gradient. Keras clips and then sums over replicas, so only the
     first contributes, and the update is the one that a single device would make.
     """
-    is_finite = all_finite(gradients)
     if not variables:
-        return is_finite
+        return
     index, count = backend.replica()
-    counts = is_finite if count == 1 else ops.logical_and(is_finite, ops.equal(index, 0))
-    before = read(variables)
-    optimizer.apply([ops.where(counts, gradient, 0.0) for gradient in gradients], variables)
-    after = [old + rate * (new - old) for old, new in zip(before, read(variables), strict=True)]
-    is_finite = ops.logical_and(is_finite, all_finite(after))
-    assign_if(is_finite, variables, after, before)
-    return is_finite
-
-
-def read(variables: Sequence) -> list[Tensor]:
-    return [ops.copy(variable.value) for variable in variables]
-
-
-def assign_if(condition: Tensor, variables: Sequence, values: list, otherwise: list) -> None:
-    for variable, value, fallback in zip(variables, values, otherwise, strict=True):
-        variable.assign(ops.where(condition, value, fallback))
-
-
-def all_finite(tensors: list[Tensor]) -> Tensor:
-    return ops.isfinite(sum((ops.sum(tensor) for tensor in tensors), ops.zeros(())))
+    if count > 1:
+        gradients = [ops.where(ops.equal(index, 0), gradient, 0.0) for gradient in gradients]
+    before = backend.snapshot(variables)
+    optimizer.apply(gradients, variables)
+    for variable, old in zip(variables, before, strict=True):
+        variable.assign(old + rate * (variable.value - old))

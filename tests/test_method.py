@@ -106,6 +106,18 @@ def test_long_tails_keep_their_quantiles():
     assert np.median(law.mean() / np.exp(3 * x[4000:, 0] + 0.125)) == pytest.approx(1, abs=0.1)
 
 
+def test_a_long_tail_does_not_fold_a_single_coordinate():
+    model = MSRL(dim=1)
+    model.compile()
+    for seed in range(11, 23):
+        rng = np.random.default_rng(100 + seed)
+        x = rng.normal(size=(4000, 3))
+        y = np.exp(3 * x[:, 0] + 0.5 * rng.normal(size=4000))
+        model.restart(seed)
+        model.fit(x[:1000], y[:1000], verbose=0)
+        assert abs(np.corrcoef(model.predict(x)[:, 0], ndtr(x[:, 0]))[0, 1]) > 0.98
+
+
 def test_mixed_response_needs_and_finds_both_directions():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(5000, 5))

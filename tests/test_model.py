@@ -55,11 +55,11 @@ def test_plain_fit_runs_many_steps_in_each_xla_call(monkeypatch):
 
     def record(x, y, count):
         counts.append(count)
-        return {"skipped": np.zeros(count)}
+        return {"loss": np.zeros(count)}
 
     model.train_function = record
     model.fit(X, Y, batch_size=6, epochs=1, verbose=0)
-    assert counts == [32, 32, 32, 4]
+    assert counts == [64, 36]
 
 
 def test_one_seed_gives_one_result_whether_or_not_it_is_watched(model):
@@ -80,7 +80,7 @@ def test_batches_differ_between_epochs_and_cover_every_row(as_stream):
 
     def record(x, y, count):
         seen.append(x[:count, :, 0].astype(int))
-        return {"skipped": np.zeros(count)}
+        return {"loss": np.zeros(count)}
 
     model.train_function = record
     rows = np.arange(65.0)[:, None]  # The last batch has one row.

@@ -160,15 +160,26 @@ def test_class_critics_share_no_weight():
     np.testing.assert_array_equal(np.sum(used, axis=0), 1)
 
 
-def test_packed_perceptron_equals_stock_operations():
-    network = Perceptron((3, 7, 4, 2), gains=(1.0, 1.0))
-    network.initialise(np.random.default_rng(0))
-    rows = tf.constant(np.random.default_rng(1).normal(size=(5, 3)), tf.float32)
+@pytest.mark.parametrize("sizes", [(3, 7, 4, 2), (3, 2), (1, 1, 1), (5, 4, 4, 4, 6)])
+def test_fast_perceptron_equals_stock_operations(sizes):
+    rng, network = np.random.default_rng(0), Perceptron(sizes)
+    network.packed.assign(rng.normal(0, 0.5, network.packed.shape))
+    rows = tf.constant(rng.normal(size=(5, sizes[0])), tf.float32)
+    plain = formulas.perceptron(np, network.arrays(), rows.numpy().T)
+    np.testing.assert_allclose(network(rows), plain.T, atol=1e-5)
     assert_same_with_gradients(
         lambda: tf.reduce_sum(network(rows) ** 2),
         lambda: tf.add_n([tf.reduce_sum(plain_network(network, row) ** 2) for row in rows]),
         [rows, network.packed.value],
     )
+
+
+def test_moment_gap_equals_its_two_parts():
+    rng = np.random.default_rng(0)
+    latent, wanted = np.float32(rng.normal(0.3, 2, (3, 40))), np.float32(np.eye(3) + 0.2)
+    second = np.mean([np.outer(point, point) for point in latent.T], axis=0)
+    naive = np.sum((second - wanted) ** 2) + 2 * np.sum(latent.mean(axis=1) ** 2)
+    assert float(objective.moment_gap(latent, wanted)) == pytest.approx(naive, rel=1e-5)
 
 
 def test_bounds_reach_the_known_divergences_at_the_true_ratio():
@@ -179,7 +190,10 @@ def test_bounds_reach_the_known_divergences_at_the_true_ratio():
     assert float(objective.variational_bound(on, off, divergence="kl")) == pytest.approx(
         0.32, abs=0.01
     )
-    assert float(objective.push_forward_bound(on + 3, off + 3)) == pytest.approx(0.32, abs=0.01)
+    logistic = objective.push_forward_bounds(np.concatenate([on, off]))[0]
+    assert float(logistic) == pytest.approx(float(NAIVE_BOUNDS["js"](on, off)), abs=1e-4)
+    shifted = objective.push_forward_bounds(np.concatenate([on, off]) + 3)[1]
+    assert float(shifted) == pytest.approx(0.32, abs=0.01)
     as_ratio = (np.log(np.expm1(np.exp(part))) for part in (on, off))
     chi_squared = objective.variational_bound(*as_ratio, divergence="chi2")
     assert float(chi_squared) == pytest.approx(np.expm1(shift**2), abs=0.03)

@@ -45,6 +45,10 @@ def gradient(function: Callable[[Tensor], Tensor], point: Tensor) -> Tensor:
     return jax.grad(function)(point)
 
 
+def snapshot(variables: Sequence) -> list[Tensor]:
+    return [variable.value for variable in variables]
+
+
 def replica() -> tuple[int, int]:
     return 0, 1
 

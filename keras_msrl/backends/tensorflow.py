@@ -1,7 +1,9 @@
 """TensorFlow: an XLA loop on one device, and `tf.distribute` on several."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,6 +34,11 @@ def gradient(function: Callable[[Tensor], Tensor], point: Tensor) -> Tensor:
         tape.watch(point)
         value = function(point)
     return tape.gradient(value, point)
+
+
+def snapshot(variables: Sequence) -> list[Tensor]:
+    """The present values. They are copied only when a variable changes."""
+    return [variable.value.read_value() for variable in variables]
 
 
 def replica() -> tuple[Any, int]:
@@ -80,7 +87,8 @@ def compile_forward(model: Any, function: Callable[..., Any]) -> Callable[..., A
     """`function` of arrays with any number of rows, traced once."""
     if model.run_eagerly:
         return lambda *arrays: _to_numpy(function(*map(tf.convert_to_tensor, arrays)))
-    return _traced_per_shape(function, fixed_rows=False)
+    traced = _tracer(function)
+    return lambda *arrays: _call(traced(*(((None, *a.shape[1:]), a.dtype) for a in arrays)), arrays)
 
 
 def compile_steps(model: Any) -> Callable[[np.ndarray, np.ndarray, int], Logs]:
@@ -121,32 +129,35 @@ def compile_steps(model: Any) -> Callable[[np.ndarray, np.ndarray, int], Logs]:
     # Collective operations can be neither compiled by XLA nor placed in a graph's loop.
     if model.run_eagerly or strategy is not None:
         return python_loop
-    compiled = _traced_per_shape(loop, fixed_rows=True, jit_compile=model.jit_compile)
+    traced = _tracer(loop, jit_compile=model.jit_compile)
 
     def run(features: np.ndarray, response: np.ndarray, count: int) -> Logs:
-        table = compiled(features, response, np.int32(count))
+        is_first, arrays = not names, (features, response, np.int32(count))
+        trace = traced(*((array.shape, array.dtype) for array in arrays))
+        with ThreadPoolExecutor(1) as pool:
+            if is_first and model.jit_compile:  # Compiling frees Python, and begins on one core.
+                pool.submit(model.warm_up, features[0], response[0])
+            table = _call(trace, arrays)
         return dict(zip(names, table[:count].T, strict=True))
 
     return run
 
 
-def _traced_per_shape(
-    function: Callable[..., Any], *, fixed_rows: bool, jit_compile: bool = False
-) -> Callable[..., Any]:
-    """From arrays to arrays, without `tf.function`'s dispatch, which costs a step or two."""
-    traces: dict[tuple, Any] = {}
+def _tracer(function: Callable[..., Any], *, jit_compile: bool = False) -> Callable[..., Any]:
+    """From each argument's shape and type to a trace, which is made once."""
 
-    def run(*arrays: Any) -> Any:
-        shapes = tuple(a.shape if fixed_rows else (None, *a.shape[1:]) for a in arrays)
-        if shapes not in traces:
-            specs = (tf.TensorSpec(shape, a.dtype) for shape, a in zip(shapes, arrays, strict=True))
-            wrapped = tf.function(function, autograph=False, jit_compile=jit_compile or None)
-            traces[shapes] = wrapped.get_concrete_function(*specs)
-        trace = traces[shapes]
-        inputs = [tf.convert_to_tensor(array) for array in arrays]
-        return _to_numpy(trace._call_flat(inputs, trace.captured_inputs))
+    @cache
+    def trace(*specs: tuple[tuple, Any]) -> Any:
+        wrapped = tf.function(function, autograph=False, jit_compile=jit_compile or None)
+        return wrapped.get_concrete_function(*(tf.TensorSpec(*spec) for spec in specs))
 
-    return run
+    return trace
+
+
+def _call(trace: Any, arrays: Sequence) -> Any:
+    """Without `tf.function`'s dispatch, which costs a step or two."""
+    inputs = [tf.convert_to_tensor(array) for array in arrays]
+    return _to_numpy(trace._call_flat(inputs, trace.captured_inputs))
 
 
 def _to_numpy(outputs: Any) -> Any:
