@@ -1,5 +1,6 @@
 """Users' arrays and data frames as typed columns: float64 with NaN for a gap, or text."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,13 @@ def names_of(table: Table) -> list[str] | None:
 
 def take_rows(table: Table, rows: np.ndarray | slice) -> Table:
     return table.iloc[rows] if isinstance(table, pd.DataFrame | pd.Series) else table[rows]
+
+
+def row_chunks(table: Table, size: int) -> Iterator[Table]:
+    """At most `size` rows at a time. An empty table is one chunk."""
+    if len(table) <= size:
+        return iter([table])
+    return (take_rows(table, slice(start, start + size)) for start in range(0, len(table), size))
 
 
 def sample_rows(table: Table, most: int) -> Table:

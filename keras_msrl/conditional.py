@@ -16,7 +16,7 @@ from keras_msrl.responses import Classes, Response
 # Held-out information mixes in this share of the marginal, so that one surprise cannot sink it.
 MARGINAL_SHARE = 1e-3
 TEMPERATURES = 2 ** np.linspace(-0.25, 2, 10)
-CHUNK_ROWS = 256
+CHUNK_ROWS = 64  # Keeps the curves of every component and bin in cache.
 
 
 @record
@@ -96,7 +96,7 @@ class ColumnModel:
         outputs = formulas.perceptron(xp, self.weights, xp.transpose(inputs))
         odds, locations, rates = map(xp.transpose, formulas.mixture(xp, outputs))
         half_rates = xp.expand_dims(rates / (2 * self._heat), -1)
-        curves = xp.tanh((scores - xp.expand_dims(locations, -1)) * half_rates)
+        curves = formulas.tanh(xp, (scores - xp.expand_dims(locations, -1)) * half_rates)
         shares = xp.expand_dims(odds / xp.sum(odds, axis=1, keepdims=True), 1)
         return 0.5 + 0.5 * xp.matmul(shares, curves)[:, 0]
 

@@ -78,9 +78,22 @@ class Encoding:
     @property
     def widths(self) -> tuple[int, int]:
         """The number of features, and of context values that follow them in an encoded row."""
-        numbers = np.zeros((1, len(self.numeric)))
-        features, context = self.apply(np, numbers, [np.zeros(1, int) for _ in self.categorical])
-        return features.shape[1], sum(part.shape[1] for part in context)
+        features, context = self.owners
+        return len(features), len(context)
+
+    @property
+    def owners(self) -> tuple[list[str], list[str]]:
+        """The name of the column behind each feature of `apply`, and behind each context value."""
+        numeric = self.numeric
+        features = [column.name for column in numeric if not column.is_context]
+        if features:
+            features += [numeric[at].name for at in (*self.flagged, *self.cycle_columns * 2)]
+        context: list[str] = []
+        for column in (*(each for each in numeric if each.is_context), *self.categorical):
+            values = column.levels if column.vectors is None else column.vectors[0]
+            names = [column.name] * (1 if values is None else len(values))
+            (context if column.is_context else features).extend(names)
+        return features, context
 
     def apply(
         self, xp: Namespace, numbers: Tensor, codes: list[Tensor]

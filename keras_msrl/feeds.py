@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_msrl.columns import Table, as_table, sample_rows, stack_rows, take_rows
+from keras_msrl.columns import Table, as_table, row_chunks, sample_rows, stack_rows, take_rows
 from keras_msrl.training_data import as_response, check_lengths
 
 BUFFER_VALUES = 2**24  # How much of a stream is held, and shuffled, at a time.
@@ -178,8 +178,7 @@ def predictor_chunks(x: Any, size: int, steps: int | None) -> Iterator[Table]:
         batches = islice(batches_of(x), steps)
         tables = (batch[0] if isinstance(batch, tuple | list) else batch for batch in batches)
     for table in map(as_table, tables):
-        for start in range(0, max(1, len(table)), size):
-            yield take_rows(table, slice(start, start + size))
+        yield from row_chunks(table, size)
 
 
 def _check_ends(stream: Any, steps: int | None, argument: str) -> None:

@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 Tensor = Any
 Namespace = Any
@@ -48,7 +49,7 @@ def represent(xp: Namespace, weights: Sequence[Tensor], features: Tensor) -> Ten
 def widened(xp: Namespace, features: Tensor) -> Tensor:
     """Each feature, then a bent copy that resolves the crowded middle of a skewed column."""
     plain = xp.transpose(features)
-    return xp.concatenate([plain, xp.tanh(2 * plain)], axis=0)
+    return xp.concatenate([plain, tanh(xp, 2 * plain)], axis=0)
 
 
 def class_scores(xp: Namespace, weights: Sequence[Tensor], inputs: Tensor) -> Tensor:
@@ -72,9 +73,15 @@ def onto_sphere(xp: Namespace, points: Tensor) -> Tensor:
     return points / xp.sqrt(xp.sum(points * points, axis=1, keepdims=True) + 1e-12)
 
 
+def tanh(xp: Namespace, values: Tensor) -> Tensor:
+    if xp is np and values.dtype == np.float64:  # Without AVX-512, `np.tanh` takes twice as long.
+        return 2 * expit(2 * values) - 1
+    return xp.tanh(values)
+
+
 def silu(xp: Namespace, values: Tensor) -> Tensor:
     half = 0.5 * values
-    return half + half * xp.tanh(half)
+    return half + half * tanh(xp, half)
 
 
 def softmax(xp: Namespace, logits: Tensor) -> Tensor:

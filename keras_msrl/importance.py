@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from keras_msrl import formulas
 from keras_msrl.columns import sample_rows
 from keras_msrl.predictor import Predictor
 from keras_msrl.training_data import as_response, check_lengths
@@ -22,25 +23,42 @@ def permutation_importance(
     """
     encoding, table, y = predictor.encoding, predictor.encoding.select(data), as_response(y)
     check_lengths(table, y)
-    numbers, codes = encoding.read(sample_rows(table, MAX_ROWS))
+    features, context = encoding.apply(np, *encoding.read(sample_rows(table, MAX_ROWS)))
     observed = predictor.response.read(sample_rows(y, MAX_ROWS))
-    rng = np.random.default_rng(seed)
+    network, rng = _Network(predictor.weights, features), np.random.default_rng(seed)
+    seen = np.hstack([features[:, :0], *context])
+    feature_owners, context_owners = map(np.array, encoding.owners)
 
-    def ratios(numbers: np.ndarray, codes: list[np.ndarray]) -> np.ndarray:
-        inputs = predictor.forward(np, numbers, codes)[1]
+    def ratios(name: str, order: np.ndarray) -> np.ndarray:
+        outputs = network.with_shuffled(np.flatnonzero(feature_owners == name), order)
+        shuffled = np.where(context_owners == name, seen[order], seen)
+        inputs = predictor.from_outputs(np, outputs, [shuffled])[1]
         pairs = zip(predictor.models, observed, strict=True)
         return np.array([model.density_ratio(inputs, values) for model, values in pairs])
 
-    def shuffled(index: int) -> np.ndarray:
-        columns = [*numbers.T, *codes]
-        columns[index] = rng.permutation(columns[index])
-        count = numbers.shape[1]
-        return ratios(np.reshape(columns[:count], (count, len(numbers))).T, columns[count:])
-
-    whole, results = ratios(numbers, codes), {}
-    for index, column in enumerate([*encoding.numeric, *encoding.categorical]):
-        without = (whole + sum(shuffled(index) for _ in range(repeats))) / (repeats + 1)
-        lost = np.log(whole / without).sum(axis=0)
+    columns, rows = [*encoding.numeric, *encoding.categorical], len(features)
+    whole, results = ratios(columns[0].name, np.arange(rows)), {}
+    for column in columns:
+        others = sum(ratios(column.name, rng.permutation(rows)) for _ in range(repeats))
+        lost = np.log(whole * (repeats + 1) / (whole + others)).sum(axis=0)
         results[column.name] = lost.mean(), lost.std() / np.sqrt(len(lost))
     frame = pd.DataFrame(results, index=["information_lost", "standard_error"]).T
     return frame.sort_values("information_lost", ascending=False, kind="stable")
+
+
+class _Network:
+    """The representer on fixed rows, in float32. A shuffle costs the same at any table width."""
+
+    def __init__(self, weights: list[np.ndarray], features: np.ndarray) -> None:
+        self._weights = [each.astype(np.float32) for each in weights]
+        self._inputs = formulas.widened(np, features.astype(np.float32))
+        # What the unshuffled rows give through the shortcut and the first layer joins the biases.
+        shortcut, kernel = self._weights[:2]
+        self._weights[2] = self._weights[2] + kernel @ self._inputs
+        self._weights[-1] = self._weights[-1] + shortcut @ self._inputs
+
+    def with_shuffled(self, features: np.ndarray, order: np.ndarray) -> np.ndarray:
+        own = np.concatenate([features, features + len(self._inputs) // 2])
+        shortcut, kernel, *rest = self._weights
+        change = self._inputs[own][:, order] - self._inputs[own]
+        return formulas.perceptron(np, [shortcut[:, own], kernel[:, own], *rest], change)

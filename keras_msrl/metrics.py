@@ -2,8 +2,13 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
 
 from keras_msrl.references import draw_reference
+
+MAX_PAIRWISE_ROWS = 100_000
+BLOCK_PAIRS = 2**16
+SORTING_ROWS = 30_000  # From here, dcor's n log n method repays the seconds that its import takes.
 
 
 def rv_coefficient(r: ArrayLike, y: ArrayLike) -> float:
@@ -18,10 +23,29 @@ def rv_coefficient(r: ArrayLike, y: ArrayLike) -> float:
 
 
 def distance_correlation(r: ArrayLike, y: ArrayLike) -> float:
-    """Szekely's distance correlation. Quadratic in n unless both sides have one column."""
-    import dcor  # Late, because importing it compiles for several seconds.
+    """Szekely's distance correlation. Time is quadratic in n, unless both sides are one column."""
+    a, b = _paired(r, y)
+    if a.shape[1] == b.shape[1] == 1 and len(a) > SORTING_ROWS:
+        import dcor
 
-    return float(dcor.distance_correlation(*_paired(r, y)))
+        return float(dcor.distance_correlation(a, b))
+    if len(a) > MAX_PAIRWISE_ROWS:
+        raise ValueError(
+            f"The distance correlation of several columns takes at most {MAX_PAIRWISE_ROWS:,} "
+            f"rows, as it compares every pair. Pass a sample. Received: {len(a):,}"
+        )
+    # dcor would hold several matrices of all pairs at once, so these sums go by blocks of rows.
+    products, means = np.zeros((2, 2)), []
+    for rows in np.array_split(np.arange(len(a)), min(len(a), 1 + len(a) ** 2 // BLOCK_PAIRS)):
+        distances = np.stack([cdist(side[rows], side) for side in (a, b)])
+        flat = distances.reshape(2, -1)
+        products += [[np.dot(left, right) for right in flat] for left in flat]
+        means.append(distances.mean(axis=2))
+    by_row = np.hstack(means)
+    overall = by_row.mean(axis=1)
+    moments = products / len(a) ** 2 - 2 * by_row @ by_row.T / len(a) + np.outer(overall, overall)
+    scale = np.sqrt(moments[0, 0] * moments[1, 1])
+    return float(np.sqrt(max(moments[0, 1], 0) / scale)) if scale > 0 else 0.0
 
 
 def average_prediction_error(

@@ -8,14 +8,15 @@ import numpy as np
 
 from keras_msrl import formulas
 from keras_msrl.calibration import Calibration
-from keras_msrl.columns import take_rows
+from keras_msrl.columns import row_chunks
 from keras_msrl.conditional import ColumnModel, Conditional
 from keras_msrl.encoding import Encoding
 from keras_msrl.formulas import Namespace, Tensor
 from keras_msrl.records import record
 from keras_msrl.responses import Response
 
-CHUNK_ROWS = 4096
+READ_ROWS = 2**14  # Many, as each column of a data frame has a fixed cost.
+CHUNK_ROWS = 512  # Few, so that the layers stay in cache.
 
 
 @record
@@ -45,7 +46,13 @@ class Predictor:
     def forward(self, xp: Namespace, numbers: Tensor, codes: list[Tensor]) -> tuple[Tensor, Tensor]:
         """The latent values, and the critics' inputs: the same, followed by any context."""
         features, context = self.encoding.apply(xp, numbers, codes)
-        latent = xp.transpose(formulas.represent(xp, self.weights, features))
+        return self.from_outputs(xp, formulas.represent(xp, self.weights, features), context)
+
+    def from_outputs(
+        self, xp: Namespace, outputs: Tensor, context: list[Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """`forward`, from the network's outputs of shape (dim, n)."""
+        latent = xp.transpose(outputs)
         if self.calibration.is_spherical:
             latent = np.sqrt([self.dim]) * formulas.onto_sphere(xp, latent)
         return latent, xp.concatenate([latent, *context], axis=1) if context else latent
@@ -78,10 +85,9 @@ class Predictor:
         return outputs
 
     def _in_chunks(self, data: Any, function: Callable[..., np.ndarray]) -> np.ndarray:
-        table = self.encoding.select(data)
-        if len(table) <= CHUNK_ROWS:
-            return function(*self.encoding.read(table))
-        chunks = (
-            take_rows(table, slice(at, at + CHUNK_ROWS)) for at in range(0, len(table), CHUNK_ROWS)
-        )
-        return np.concatenate([function(*self.encoding.read(chunk)) for chunk in chunks])
+        results = []
+        for part in row_chunks(self.encoding.select(data), READ_ROWS):
+            numbers, codes = self.encoding.read(part)
+            chunks = zip(*(row_chunks(each, CHUNK_ROWS) for each in (numbers, *codes)), strict=True)
+            results += [function(chunk[0], chunk[1:]) for chunk in chunks]
+        return np.concatenate(results)

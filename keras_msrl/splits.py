@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from keras_msrl.columns import Table, take_rows
+from keras_msrl.columns import Table, row_chunks
 
 MIN_DISTINCT_ROWS = 20
 HASH_CHUNK_ROWS = 2**15
@@ -73,6 +73,5 @@ def hold_out(
 
 
 def _row_hashes(table: Table) -> np.ndarray:
-    starts = range(0, len(table), HASH_CHUNK_ROWS)
-    parts = (pd.DataFrame(take_rows(table, slice(at, at + HASH_CHUNK_ROWS))) for at in starts)
+    parts = map(pd.DataFrame, row_chunks(table, HASH_CHUNK_ROWS))
     return np.concatenate([pd.util.hash_pandas_object(part, index=False) for part in parts])

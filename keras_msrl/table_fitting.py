@@ -83,7 +83,6 @@ def trained(
             fit_options["callbacks"] = [*fit_options.get("callbacks", ()), _Progress()]
         held_out = padded(encoding.encode(split.held_out[0])), split.held_out[1]
         history = fit_best(model, features, y, held_out, **fit_options)
-        model.finalize()
         weights = model.representer.arrays()
         used = np.r_[:width, width + padding : 2 * width + padding]
         weights[:2] = [kernel[:, used] for kernel in weights[:2]]

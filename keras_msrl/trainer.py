@@ -300,7 +300,7 @@ class _Samples:
 
 
 class _Values:
-    """Variables with the values that they had when they were added."""
+    """Variables, and the values that they had when added. Keras would track a plain list."""
 
     def __init__(self, variables: list[keras.Variable]) -> None:
         self._pairs: list[tuple[keras.Variable, np.ndarray]] = []

@@ -53,6 +53,23 @@ def test_distance_correlation_equals_its_definition():
     assert metrics.distance_correlation(x, y) == pytest.approx(wanted)
 
 
+@pytest.mark.parametrize("columns", [1, 3])
+def test_distance_correlation_in_blocks_equals_dcor(columns, monkeypatch):
+    import dcor
+
+    x, y = datasets.make_simulation("II", n=900, p=3)
+    r, wanted = x[:, :columns] + 1e6, dcor.distance_correlation(x[:, :columns], y)
+    assert metrics.distance_correlation(r, y) == pytest.approx(wanted)
+    assert metrics.distance_correlation(r, np.ones(900)) == 0
+    monkeypatch.setattr(metrics, "SORTING_ROWS", 100)
+    assert metrics.distance_correlation(x[:, :columns], y) == pytest.approx(wanted)
+
+
+def test_distance_correlation_refuses_too_many_pairs():
+    with pytest.raises(ValueError, match="at most 100,000 rows"):
+        metrics.distance_correlation(np.ones((100_001, 2)), np.ones(100_001))
+
+
 def test_average_prediction_error_of_the_true_directions_is_the_noise():
     x, y = datasets.make_simulation(n=20_000, p=2)
     error = metrics.average_prediction_error(x[:5000] + 9, y[:5000], x[5000:] + 9, y[5000:])

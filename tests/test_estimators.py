@@ -78,6 +78,27 @@ def test_importance_finds_the_columns_that_matter(regressor):
     assert lost.iloc[2:].max() < 0.05
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"condition_on": ["is new", "colour"], "reference": "sphere"}, {"hidden": ()}]
+)
+def test_importance_equals_shuffling_the_raw_columns(options):
+    fitted = MSRLRegressor(max_steps=64, random_state=0, **options).fit(TABLE, TARGET)
+    found = fitted.permutation_importance(NEW, NEW_TARGET, n_repeats=2)["information_lost"]
+    rng, whole = np.random.default_rng(0), fitted.conditional(NEW).density_ratios(NEW_TARGET)
+    for name in ("size", "noise", "is new", "when", "colour"):  # Numbers draw first.
+        shuffles = [NEW[name].array[rng.permutation(len(NEW))] for _ in range(2)]
+        laws = [fitted.conditional(NEW.assign(**{name: values})) for values in shuffles]
+        without = np.mean([whole, *(law.density_ratios(NEW_TARGET) for law in laws)], axis=0)
+        assert found[name] == pytest.approx(np.log(whole / without).mean(), abs=1e-5)
+
+
+def test_chunks_change_no_result(regressor, monkeypatch):
+    wanted = regressor.predict(NEW)
+    monkeypatch.setattr("keras_msrl.predictor.READ_ROWS", 130)
+    monkeypatch.setattr("keras_msrl.predictor.CHUNK_ROWS", 50)
+    np.testing.assert_allclose(regressor.predict(NEW), wanted, rtol=1e-10)
+
+
 def test_columns_are_matched_by_name_in_pandas_and_polars(regressor):
     wanted = regressor.transform(NEW)
     shuffled = NEW[NEW.columns[::-1]].assign(extra=1)

@@ -339,6 +339,21 @@ def test_a_step_that_is_not_finite_never_reaches_the_weights():
     assert correlation(model, x) > 0.9
 
 
+def test_a_failed_step_costs_its_block_no_other_step():
+    x = np.clip(X, -2, 2)
+    x[0, 0] = 50
+    results = []
+    for block in (64, 1):
+        keras.utils.set_random_seed(0)
+        model = MSRL(seed=0, representer=keras.Sequential([Trap(), keras.layers.Dense(2)]))
+        model.compile(jit_compile=False, steps_per_execution=block)
+        history = model.fit(x, Y, batch_size=100, epochs=3, verbose=0).history
+        results.append([*history["loss"], *np.concatenate(model.trainable_weights, axis=None)])
+        assert int(model.optimizer.iterations) == 18
+        assert int(model.role_optimizers[0].iterations) == 15  # Each epoch met the row once.
+    np.testing.assert_allclose(*results, atol=1e-6)
+
+
 @pytest.mark.parametrize("rate", [1e30, float("nan")])
 def test_training_that_cannot_recover_keeps_the_last_good_weights(model, rate):
     ruin = keras.callbacks.LearningRateScheduler(lambda epoch, old: rate if epoch >= 80 else old)
