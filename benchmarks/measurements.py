@@ -4,6 +4,7 @@ import time
 import warnings
 from contextlib import ExitStack
 from functools import cache
+from importlib import import_module
 from typing import Any
 from unittest import mock
 
@@ -17,11 +18,12 @@ from sklearn.preprocessing import StandardScaler
 
 import keras_msrl
 from benchmarks import peers
-from benchmarks.runner import TABLES, folds, public_table, rmse
+from benchmarks.runner import TABLES, folds, in_new_process, public_table, rmse
 from keras_msrl import baselines, datasets, metrics, recipe
 
 Scores = dict[str, float]
 KERNEL_ROWS = 4000  # As in the paper.
+CAPPED_CEBRA_STEPS = 2000
 
 
 def split(problem: str, fold: int) -> tuple[np.ndarray, ...]:
@@ -99,12 +101,10 @@ def baseline(problem: str, dim: int, name: str, fold: int) -> Scores:
 
 
 def peer(problem: str, dim: int, name: str) -> Scores:
-    """On the first fold, timed from a process that has already imported the library."""
+    """On the first fold, timed after the library's import. Run each in a new process."""
     x, y, _, _ = data = split(problem, 0)
     if name.startswith("MSRL"):
-        from keras_msrl import table_fitting
-
-        table_fitting._idle_models.clear()  # So that tracing and compilation are timed.
+        import_module("keras_msrl.table_fitting")
         kind = keras_msrl.MSRLClassifier if y.dtype.kind == "U" else keras_msrl.MSRLRegressor
         reference = "uniform" if name.endswith("uniform") else None
         start = time.perf_counter()
@@ -112,10 +112,27 @@ def peer(problem: str, dim: int, name: str) -> Scores:
     else:
         short = {"CEBRA": {"steps": 2}, "bottleneck network": {"epochs": 1}}.get(name, {})
         peers.PEERS[name](x[:600], y[:600], dim=dim, seed=0, **short)
+        cap = {"steps": CAPPED_CEBRA_STEPS} if name == "CEBRA" and problem != "pol" else {}
         start = time.perf_counter()
-        features = peers.PEERS[name](x, y, dim=dim, seed=0)
+        features = peers.PEERS[name](x, y, dim=dim, seed=0, **cap)
     seconds = time.perf_counter() - start
     return read_out(features, *data) | {"seconds": seconds}
+
+
+def against_recipe(cell: str) -> Scores:
+    """One estimator fit, the median of three new processes, and then the paper's ten restarts."""
+    from benchmarks import torch_recipe
+
+    x, y, test_x, test_y = split(cell, 0)
+    dim, rate = paper_dim(cell), 3e-4 if cell.startswith("III") else 1e-3  # Appendix D.3.
+    ours = [in_new_process(peer, cell, dim, "MSRL, uniform")["seconds"] for _ in range(3)]
+    start = time.perf_counter()
+    represent = torch_recipe.fit_recipe(
+        x[:4000], y[:4000], x[4000:], y[4000:], dim=dim, learning_rate=rate, seed=0
+    )
+    theirs = time.perf_counter() - start
+    error = metrics.average_prediction_error(represent(x), y, represent(test_x), test_y)
+    return {"ours": np.median(ours), "theirs": theirs, "ape": error}
 
 
 def mean_and_spread(method: str, seed: int) -> Scores:

@@ -40,6 +40,12 @@ def result(job: Job) -> Any:
     return saved(_key(job), lambda: job[0](*job[1:]))
 
 
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """So that a timing gains nothing from what ran before it."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
 def run_all(jobs: Iterable[Job], workers: int) -> None:
     """Measure what has no saved result. Several workers suit quality, and never timings."""
     missing = [job for job in dict.fromkeys(jobs) if not _path(_key(job)).exists()]

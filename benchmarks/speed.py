@@ -6,7 +6,6 @@ import resource
 import subprocess
 import sys
 import tempfile
-import time
 import timeit
 from collections.abc import Callable
 from functools import partial
@@ -18,8 +17,8 @@ import pandas as pd
 
 import keras_msrl
 from benchmarks import measurements as measure
-from benchmarks.runner import result, row
-from keras_msrl import datasets, metrics
+from benchmarks.runner import in_new_process, result, row, saved
+from keras_msrl import datasets
 
 PAPER_SIZES = {"hidden": (32, 16, 8), "critic_hidden": (16, 8)}
 
@@ -80,20 +79,10 @@ def accelerator() -> None:
 
 
 def recipe() -> None:
-    """One estimator fit, with its tracing and compilation, against the paper's ten restarts."""
-    from benchmarks import torch_recipe
-
-    cell = "IV-ii-10"
-    x, y, test_x, test_y = measure.split(cell, 0)
-    ours = measure.peer(cell, 2, "MSRL, uniform")["seconds"]
-    start = time.perf_counter()
-    represent = torch_recipe.fit_recipe(
-        x[:4000], y[:4000], x[4000:], y[4000:], dim=2, learning_rate=1e-3, seed=0
-    )
-    theirs = time.perf_counter() - start
-    error = metrics.average_prediction_error(represent(x), y, represent(test_x), test_y)
     row("Cell", "Our fit, s", "Paper's recipe, s", "Ratio", "Recipe's APE", header=True)
-    row(cell, f"{ours:.1f}", f"{theirs:.0f}", f"{theirs / ours:.0f}x", f"{error:.2f}")
+    for cell in (f"{model}-ii-10" for model in datasets.MODELS):
+        ours, theirs, error = result((measure.against_recipe, cell)).values()
+        row(cell, f"{ours:.1f}", f"{theirs:.0f}", f"{theirs / ours:.1f}x", f"{error:.2f}")
 
 
 def dimension() -> None:
@@ -103,11 +92,18 @@ def dimension() -> None:
 
 
 def peers() -> None:
-    names = ["MSRL", "MSRL, uniform", "PLS", "gradient boosting", "bottleneck network"]
-    row("pol, first fold, d = 5", "Seconds", "APE", "20 neighbours", header=True)
-    for name in [*names, "CEBRA", "supervised UMAP"]:
-        scores = result((measure.peer, "pol", 5, name))
-        row(name, *(f"{scores[key]:.2f}" for key in ("seconds", "ape", "neighbours")))
+    row("Table", "Method", "Seconds", "APE", "20 neighbours", header=True)
+    for table, dim in (("pol", 5), ("superconductivity", 5), ("letters", 4)):
+        linear = "LDA" if table == "letters" else "PLS"
+        others = (linear, "gradient boosting", "bottleneck network", "supervised UMAP", "CEBRA")
+        for name in ("MSRL", "MSRL, uniform", *others):
+            scores = saved(
+                f"peer {table} {name}", partial(in_new_process, measure.peer, table, dim, name)
+            )
+            figures = (
+                f"{scores[k]:.3g}" if k in scores else "" for k in ("seconds", "ape", "neighbours")
+            )
+            row(table, name, *figures)
 
 
 def keras_fits() -> None:
@@ -156,12 +152,29 @@ def calls() -> None:
         row(f"ONNX, {name}", f"{one * 1e6:,.0f}", f"{512 / many:,.0f}")
 
 
+def survey() -> None:
+    """Each public call's first use, on a small table and on a large one."""
+    small, large = (
+        in_new_process(time_public_calls, *size) for size in ((500, 10), (100_000, 100))
+    )
+    row("Call", "500 rows of 10, s", "100,000 rows of 100, s", header=True)
+    for name in small:
+        row(name, f"{small[name]:.3f}", f"{large[name]:.2f}")
+
+
+def time_public_calls(rows: int, columns: int) -> dict[str, float]:
+    from benchmarks.public_calls import public_calls
+
+    with tempfile.TemporaryDirectory() as folder:
+        calls = public_calls(rows, columns, Path(folder))
+        return {name: seconds(call) for name, call in calls.items()}
+
+
 def scale() -> None:
     """Each size in a new process, so that its peak memory is its own."""
     row("Rows of 100 columns", "Fit, s", "Transform, s", "Peak memory / table", header=True)
     for rows in (100_000, 1_000_000):
-        program = f"from benchmarks.speed import fit_large; fit_large({rows})"
-        subprocess.run([sys.executable, "-c", program], check=True)
+        in_new_process(fit_large, rows)
 
 
 def fit_large(rows: int) -> None:
@@ -180,8 +193,15 @@ def fit_large(rows: int) -> None:
 
 
 def command() -> None:
-    x, y = datasets.make_simulation("IV", "ii", n=10_000)
-    row("Command, 10,000 rows", "Seconds", header=True)
+    small, large = command_seconds(300), command_seconds(30_000)
+    row("Command", "300 rows, s", "30,000 rows, s", header=True)
+    for name in small:
+        row(f"`msrl {name}`", f"{small[name]:.2f}", f"{large[name]:.2f}")
+
+
+def command_seconds(rows: int) -> dict[str, float]:
+    x, y = datasets.make_simulation("IV", "ii", n=rows)
+    times = {}
     with tempfile.TemporaryDirectory() as folder:
         pd.DataFrame(x).add_prefix("c").assign(y=y).to_csv(Path(folder, "t.csv"), index=False)
         for words in (
@@ -189,16 +209,18 @@ def command() -> None:
             "fit t.csv --target y --out m",
             "transform m t.csv --out r.csv",
             "predict m t.csv --out p.csv",
+            "export m --format onnx --out r.onnx",
             "mi t.csv --target y",
         ):
             line = [sys.executable, "-m", "keras_msrl", *words.split()]
             run = partial(subprocess.run, line, cwd=folder, check=True, capture_output=True)
-            row(f"`msrl {words.split()[0]}`", f"{seconds(run):.2f}")
+            times[words.split()[0]] = seconds(run)
+    return times
 
 
 def main() -> None:
-    every = (steps, recipe, dimension, peers, keras_fits, calls, scale, command, accelerator)
-    parts = {part.__name__: part for part in every}
+    every = (steps, recipe, dimension, peers, keras_fits, calls, survey, scale, command)
+    parts = {part.__name__: part for part in (*every, accelerator)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--data", default=".", help="the folder of the public tables")

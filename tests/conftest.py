@@ -14,3 +14,17 @@ def data_folder():
     if not folder.is_dir():
         pytest.skip("the public tables are absent: set MSRL_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="module")
+def shared_model():
+    from small_models import small  # Late, as it loads TensorFlow.
+
+    return small()
+
+
+@pytest.fixture
+def model(shared_model):
+    """Untrained, for tables of four columns, and already traced."""
+    shared_model.restart(0)
+    return shared_model
