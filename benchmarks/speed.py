@@ -66,7 +66,7 @@ def accelerator() -> None:
 
     on = {"device": "cuda" if torch.cuda.is_available() else "cpu"}
     row(f"{keras.backend.backend()} on {on['device']}", "Steps/s", "PyTorch", "Ratio", header=True)
-    for rows, batch_size, count in ((4096, 512, 2400), (65_536, 8192, 160)):
+    for rows, batch_size, count in ((4096, 512, 2400), (65_536, 8192, 640)):
         x, y = datasets.make_simulation("IV", "ii", n=rows)
         row(f"Batch {batch_size}", *step_rates(x, y, batch_size, count, on, **PAPER_SIZES))
     images = np.random.default_rng(0).normal(size=(1024, 28, 28, 1)).astype(np.float32)
@@ -75,7 +75,7 @@ def accelerator() -> None:
     layers = [nn.Conv2d(1, 16, 3, 2), nn.ReLU(), nn.Conv2d(16, 32, 3, 2), nn.ReLU(), nn.Flatten()]
     theirs = on | {"representer": nn.Sequential(*layers, nn.Linear(32 * 36, 2))}
     y = images.mean(axis=(1, 2, 3))
-    row("CNN", *step_rates(images, y, 256, 64, theirs, representer=ours, critic_hidden=(16, 8)))
+    row("CNN", *step_rates(images, y, 256, 640, theirs, representer=ours, critic_hidden=(16, 8)))
 
 
 def recipe() -> None:

@@ -82,6 +82,10 @@ class Encoding:
         return len(features), len(context)
 
     @property
+    def encoded_shape(self) -> tuple[int, ...]:
+        return (*self.row_shape[:-1], sum(self.widths))
+
+    @property
     def owners(self) -> tuple[list[str], list[str]]:
         """The name of the column behind each feature of `apply`, and behind each context value."""
         numeric = self.numeric
@@ -174,7 +178,7 @@ class Encoding:
             for chunk in chunks:
                 self._check_finite(table[chunk])
             return np.asarray(table)
-        encoded = np.empty((count, *self.row_shape[:-1], sum(self.widths)), np.float32)
+        encoded = np.empty((count, *self.encoded_shape), np.float32)
         for chunk in chunks:
             part = take_rows(table, chunk if rows is None else rows[chunk])
             features, context = self.apply(np, *self.read(part))

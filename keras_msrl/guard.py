@@ -19,36 +19,35 @@ Logs = dict[str, np.ndarray]  # One value for each step. A skipped step has NaN.
 
 
 class Guard:
-    """Runs blocks of `size` steps, or fewer, for the length of one `fit`."""
+    """Runs blocks of steps for the length of one `fit`."""
 
-    def __init__(self, model: Any, size: int) -> None:
-        self._model, self._size, self._train = model, size, model.make_train_function()
+    def __init__(self, model: Any) -> None:
+        self._model, self._train = model, model.make_train_function()
         states = [state for each in model.role_optimizers for state in each.variables]
-        self._learned = [*model.changing_variables, *states]
+        self._weights = model.changing_variables
+        self._learned = [*self._weights, *states]
         self._counters = [model.optimizer.iterations, model.schedule.position, model.schedule.ramp]
-        self._good = self._candidate = backend.snapshot(self._learned)
+        self._good = self._candidate = backend.snapshot(self._weights)
         self._steps_since_candidate = self._failed_steps = 0
 
-    def run(self, x: np.ndarray, y: np.ndarray) -> Logs:
-        """One step for each batch of `x` and `y`."""
+    def run(self, x: np.ndarray, y: np.ndarray, count: int) -> Logs:
+        """One step for each of the first `count` batches of `x` and `y`, which may be changed."""
         learned, counters = backend.snapshot(self._learned), backend.snapshot(self._counters)
-        logs = self._train(self._filled(x), self._filled(y), len(x))
+        logs = self._train(x, y, count)
         self._model.mark_changed()
         if np.isfinite(list(logs.values())).all() and self._model.has_finite_weights():
-            self._note_success(learned, len(x))
+            self._note_success(learned[: len(self._weights)], count)
             return logs
         _assign(self._learned, learned)
-        if len(x) == 1:
+        if count == 1:
             self._note_failure()
             return {name: np.full(1, np.nan) for name in logs}
         _assign(self._counters, counters)
-        steps = [self.run(x[step, None], y[step, None]) for step in range(len(x))]
+        steps = []
+        for index in range(count):
+            x[0], y[0] = x[index], y[index]
+            steps.append(self.run(x, y, 1))
         return {name: np.concatenate([step[name] for step in steps]) for name in logs}
-
-    def _filled(self, batches: np.ndarray) -> np.ndarray:
-        """One shape, so that one compiled loop serves every block."""
-        shape = (self._size, *batches.shape[1:])
-        return batches if batches.shape == shape else np.resize(batches, shape)
 
     def _note_success(self, before: list[Tensor], steps: int) -> None:
         self._failed_steps = 0
@@ -60,7 +59,7 @@ class Guard:
     def _note_failure(self) -> None:
         self._failed_steps += 1
         if self._failed_steps >= MAX_FAILED_STEPS:
-            _assign(self._learned, self._good)
+            _assign(self._weights, self._good)
             raise FloatingPointError(
                 f"Training stopped after {self._failed_steps} steps whose loss, gradient or update "
                 "was not finite. The model holds its last good weights. Lower the learning rate, "

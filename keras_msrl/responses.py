@@ -51,6 +51,10 @@ class Response:
         """The number of continuous columns, and of classes in each categorical one."""
         return len(self.grids), tuple(len(classes.labels) for classes in self.classes)
 
+    @property
+    def encoded_width(self) -> int:
+        return GRID_FIELDS * len(self.grids) + len(self.classes)
+
     def read(self, y: Any, *, unseen_ok: bool = True) -> list[np.ndarray]:
         """Each column as numbers, or as class positions with -1 for an unseen label."""
         table = as_table(y, "y")

@@ -59,9 +59,14 @@ class Stepper:
         self._model, self._source, self._plan = model, source, plan
         self._seed = int(model.schedule.seed.numpy())
         self._steps_drawn = int(model.optimizer.iterations.numpy())
-        values = plan.batch_size * int(np.prod(model.encoding.row_shape))
+        row_shape = model.encoding.encoded_shape
+        values = plan.batch_size * int(np.prod(row_shape))
         self._block = min(model.steps_per_execution, max(1, BLOCK_VALUES // values))
-        self._run = Guard(model, self._block).run
+        # One pair of arrays holds every block, so that one compiled loop serves them all.
+        rows = (self._block, plan.batch_size)
+        self._x = np.zeros((*rows, *row_shape), np.float32)
+        self._y = np.zeros((*rows, model.response.encoded_width), np.float32)
+        self._run = partial(Guard(model).run, self._x, self._y)
         self._is_stream = isinstance(source, feeds.StreamSource)
         can_share = not self._is_stream and 2 * plan.steps <= self._block
         self._epochs_ahead = epochs_ahead if can_share else 0
@@ -72,22 +77,23 @@ class Stepper:
         if self._epochs_ahead or self._finished:
             yield self._plan.steps, self._next_shared
             return
-        for x, y in self._batches():
-            yield len(x), partial(self._run, x, y)
+        for count in self._load_blocks():
+            yield count, partial(self._run, count)
 
     def _next_shared(self) -> Logs:
         if not self._finished:
             count = min(self._epochs_ahead, self._block // self._plan.steps)
             self._epochs_ahead -= count
-            blocks = [block for _ in range(count) for block in self._batches()]
-            logs = self._run(*map(np.concatenate, zip(*blocks, strict=True)))
+            starts = range(0, count * self._plan.steps, self._plan.steps)
+            logs = self._run(sum(steps for at in starts for steps in self._load_blocks(at)))
             self._finished = [
                 {name: values.reshape(count, -1)[epoch] for name, values in logs.items()}
                 for epoch in range(count)
             ]
         return self._finished.pop(0)
 
-    def _batches(self) -> Iterator[feeds.Rows]:
+    def _load_blocks(self, at: int = 0) -> Iterator[int]:
+        """Put each block of one epoch in place from step `at`, and give its number of steps."""
         model, plan = self._model, self._plan
         rng = np.random.default_rng([self._seed, self._steps_drawn])
         for x, y in self._source.buffers(partial(model.encode, unseen_ok=False)):
@@ -102,10 +108,12 @@ class Stepper:
             self._steps_drawn += len(order)
             for start in range(0, len(order), self._block):
                 rows = order[start : start + self._block]
-                features = x.take(rows, axis=0)
+                # The default mode would copy twice, to be able to raise an error.
+                features = x.take(rows, axis=0, out=self._x[at : at + len(rows)], mode="clip")
+                y.take(rows, axis=0, out=self._y[at : at + len(rows)], mode="clip")
                 if model.jitter is not None:
                     features += (2 * rng.random(features.shape, np.float32) - 1) * model.jitter
-                yield features, y.take(rows, axis=0)
+                yield len(rows)
 
 
 def check_workers_agree(model: Any, *arrays: np.ndarray) -> None:
