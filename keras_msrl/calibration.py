@@ -11,6 +11,7 @@ from keras_msrl.references import LEVELS
 
 MIN_VARIANCE = 1e-5  # Whitening a smaller direction would only magnify rounding errors.
 BLUR = 0.01  # Likewise bounds the slope where many rows share one latent value.
+MIN_KNOT_GAP = 5e-4  # Likewise, where the outermost of few rows nearly coincide.
 _ANGLES = 2 * np.pi * np.array([[0, *LEVELS, 1]])
 
 
@@ -52,7 +53,8 @@ def follow_reference(
     bounded = np.tile(_turn(np, values), 2) if is_spherical and dim == 2 else _squash(np, values)
     inner = np.quantile(bounded, LEVELS, axis=0).T
     knots = np.pad(inner, ((0, 0), (1, 1)), constant_values=(-1, 1))
-    knots += 1e-6 * np.arange(knots.shape[1])  # Distinct even in float32.
+    floor = MIN_KNOT_GAP * np.arange(knots.shape[1])
+    knots = np.maximum.accumulate(knots - floor, axis=1) + floor
     return Calibration(centre, rotation, knots, quantiles, is_spherical)
 
 

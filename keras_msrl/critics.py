@@ -226,7 +226,8 @@ class PushForwardCritic(keras.layers.Layer):
         super().__init__(dtype="float32", name="push_forward_critic")
         dim = options.dim
         self.network = network or Perceptron((dim, *options.critic_hidden, 1))
-        _check_one_score(self.network(ops.zeros((2, dim))), "reference_critic")
+        if network is not None:
+            _check_one_score(network(ops.zeros((2, dim))), "reference_critic")
         self.bank = self.add_weight((BANK_SIZE, dim), "zeros", trainable=False)
         self.quantiles = self.add_weight((dim, len(LEVELS) + 2), "zeros", trainable=False)
         self.covariance = self.add_weight((dim, dim), "identity", trainable=False)

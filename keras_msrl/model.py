@@ -172,12 +172,13 @@ class MSRL(Saving):
             self.representer = Representer(
                 width, hidden, options.dim, dtype=policy, name="representer"
             )
-        with _full_precision(self.representer, active=True):  # Or a Sequential takes float16 in.
-            shape = tuple(self.representer(ops.zeros((2, *row_shape))).shape[1:])
-        if shape != (options.dim,):
-            raise ValueError(
-                f"`representer` must return dim={options.dim} values per row. Received: {shape}"
-            )
+        else:
+            with _full_precision(self.representer, active=True):  # Or a Sequential takes float16.
+                shape = tuple(self.representer(ops.zeros((2, *row_shape))).shape[1:])
+            if shape != (options.dim,):
+                raise ValueError(
+                    f"`representer` must give dim={options.dim} values per row. Received: {shape}"
+                )
         layout = self.response.layout
         self.critic = InformationCritic(options, options.dim + context, layout, self.own_critic)
         self.push_forward = None

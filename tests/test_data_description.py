@@ -137,6 +137,15 @@ def test_calibration_is_the_interpolated_quantile_map_and_loses_nothing(seed):
         assert (np.diff(r[np.argsort(white[:, column]), column]) > 0).all()
 
 
+def test_calibration_of_few_rows_does_not_magnify_rounding_errors():
+    bank, rng = reference_bank("gaussian", 2, 0), np.random.default_rng(0)
+    points = np.linspace(-4, 4, 20_001)[:, None] * np.ones(2)
+    for _ in range(10):
+        latent = rng.normal(size=(100, 2)).clip(-1.5, 1.5)
+        r = follow_reference(latent, *bank, is_spherical=False).apply(np, points)
+        assert (np.abs(np.diff(r, axis=0)) / np.diff(points, axis=0)).max() < 150
+
+
 def test_the_linear_predictor_comes_first_and_then_the_spread():
     rng = np.random.default_rng(0)
     truth = rng.normal(size=(20_000, 3))

@@ -38,7 +38,7 @@ def gradient(function: Callable[[Tensor], Tensor], point: Tensor) -> Tensor:
 
 def snapshot(variables: Sequence) -> list[Tensor]:
     """The present values. They are copied only when a variable changes."""
-    return [variable.value.read_value() for variable in variables]
+    return [variable.value.value() for variable in variables]
 
 
 def replica() -> tuple[Any, int]:
