@@ -44,7 +44,7 @@ def follow_reference(
     dim = latent.shape[1]
     centre, rotation = np.zeros(dim), np.eye(dim)
     if not is_spherical:
-        # Triangular factors keep the first coordinate, which the linear read-out leans on.
+        # Triangular factors keep the direction of the first coordinate, the most useful one.
         own, wanted = (np.linalg.cholesky(_covariance(part)).T for part in (latent, bank))
         centre, rotation = latent.mean(axis=0), np.linalg.solve(own, wanted)
     values = (latent - centre) @ rotation

@@ -40,16 +40,21 @@ def finalise(
     latent = model.infer(features)[:, : model.options.dim]
     if not np.isfinite(latent).all():
         raise FloatingPointError("The representer returns values that are not finite.")
-    if model.push_forward is None:
-        values = model.response.linear_targets(response)[:, : len(model.response.grids)]
-        calibration = order_by_usefulness(latent, values, model.response.slices(response))
-    else:
+    values = model.response.linear_targets(response)[:, : len(model.response.grids)]
+    calibration = order_by_usefulness(latent, values, model.response.slices(response))
+    if model.push_forward is not None:
+        # These two are independent normals on the latent scale, so any rotation follows them as
+        # well. Trees read R best when what it says about y lies along its axes.
+        can_rotate = model.options.reference in ("uniform", "gaussian")
+        turn = calibration.rotation if can_rotate else np.eye(model.options.dim)
         calibration = follow_reference(
-            latent,
+            latent @ turn,
             model.push_forward.bank.numpy(),
             model.push_forward.quantiles.numpy(),
             is_spherical=model.options.reference == "sphere",
         )
+        calibration.centre = np.linalg.solve(turn.T, calibration.centre)
+        calibration.rotation = turn @ calibration.rotation
         model.final_map.knots.assign(calibration.knots)
     model.final_map.centre.assign(calibration.centre)
     model.final_map.rotation.assign(calibration.rotation)

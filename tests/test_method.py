@@ -86,6 +86,14 @@ def test_new_data_follows_the_reference_jointly(reference):
     assert np.std(model.conditional(x[4000:]).mean() - y[4000:]) < 0.45
 
 
+def test_the_response_lies_along_the_first_uniform_coordinate():
+    x, y = gaussian_pair(3000, 0.95)
+    model = train(x, y, dim=3, epochs=2, jit_compile=False)
+    correlations = np.corrcoef(model.predict(x), y, rowvar=False)[-1, :-1]
+    assert correlations[0] > 0.8
+    assert np.abs(correlations[1:]).max() < 0.08
+
+
 def test_without_a_reference_features_are_white_ordered_and_linear():
     x, y = make_simulation("III", "i", n=6000, seed=1)
     model = train(x[:4000], y[:4000], dim=3, reference=None)
