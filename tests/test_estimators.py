@@ -256,14 +256,14 @@ def test_format_1_files_still_open():
 
     from keras_msrl import MSRL
 
-    expected = json.loads((FIXTURES / "format-1.json").read_text())
+    expected = json.loads((FIXTURES / "format-1/first.json").read_text())
     rows = pd.DataFrame(expected["rows"]).astype({"when": "datetime64[s]"})
-    estimator = load(FIXTURES / "format-1.msrl")
+    estimator = load(FIXTURES / "format-1/first.msrl")
     np.testing.assert_allclose(estimator.transform(rows), expected["representation"])
     np.testing.assert_allclose(estimator.conditional(rows).mean(), expected["mean"])
     np.testing.assert_allclose(
         estimator.conditional(rows).probabilities(), expected["probabilities"]
     )
-    model = keras.saving.load_model(FIXTURES / "format-1.keras")
+    model = keras.saving.load_model(FIXTURES / "format-1/first.keras")
     assert isinstance(model, MSRL)
     np.testing.assert_allclose(model.predict(rows[["size"]]), expected["keras"], atol=1e-5)
