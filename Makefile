@@ -13,10 +13,11 @@ lint: .venv/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # Uses the Python on PATH, which must already hold CUDA builds of JAX and PyTorch.
 gpu:
-	KERAS_BACKEND=jax XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTHON) -m pytest tests/test_gpu.py
+	KERAS_BACKEND=jax XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTHON) -m pytest tests/backends/test_gpu.py
 	KERAS_BACKEND=jax XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTHON) -m benchmarks.speed accelerator
 
 $(BIN)/python:

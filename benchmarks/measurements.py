@@ -19,7 +19,8 @@ from sklearn.preprocessing import StandardScaler
 import keras_msrl
 from benchmarks import peers
 from benchmarks.runner import TABLES, folds, in_new_process, public_table, rmse
-from keras_msrl import baselines, datasets, metrics, recipe
+from keras_msrl import baselines, datasets, metrics
+from keras_msrl.layers import recipe
 
 Scores = dict[str, float]
 KERNEL_ROWS = 4000  # As in the paper.
@@ -104,7 +105,7 @@ def peer(problem: str, dim: int, name: str) -> Scores:
     """On the first fold, timed after the library's import. Run each in a new process."""
     x, y, _, _ = data = split(problem, 0)
     if name.startswith("MSRL"):
-        import_module("keras_msrl.table_fitting")
+        import_module("keras_msrl.estimators.fitting")
         kind = keras_msrl.MSRLClassifier if y.dtype.kind == "U" else keras_msrl.MSRLRegressor
         reference = "uniform" if name.endswith("uniform") else None
         start = time.perf_counter()
@@ -180,7 +181,7 @@ def follows_reference(model_name: str, setting: str, reference: str) -> Scores:
 
 def chosen_dimension(problem: str, seed: int) -> Scores:
     """At tolerance 0.1, and at 0.2 where the same fits decide that too."""
-    from keras_msrl.dimension import bisect
+    from keras_msrl.estimators.dimension import bisect
 
     if problem == "(7.1)":
         x, y = datasets.make_heteroscedastic(seed=seed)
@@ -223,9 +224,9 @@ def shuffled_response(seed: int) -> Scores:
 # Each removes one part of the recipe, or swaps the critic.
 VARIANTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "defaults": ({}, {}),
-    "no information term": ({"keras_msrl.objective.INFORMATION_SHARE": 0.0}, {}),
-    "no read-out term": ({"keras_msrl.objective.INFORMATION_SHARE": 1.0}, {}),
-    "no input penalty": ({"keras_msrl.recipe.SPARSITY": 0.0}, {}),
+    "no information term": ({"keras_msrl.layers.objective.INFORMATION_SHARE": 0.0}, {}),
+    "no read-out term": ({"keras_msrl.layers.objective.INFORMATION_SHARE": 1.0}, {}),
+    "no input penalty": ({"keras_msrl.layers.recipe.SPARSITY": 0.0}, {}),
     "separable critic, normalised": ({}, {"critic": "separable"}),
     "separable critic, all pairs": ({}, {"critic": "separable", "pairs": "all"}),
     "joint critic, permuted": ({}, {"critic": "joint"}),

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BATCH_ROWS = 512  # A runtime's memory grows with the batch, and larger ones are no faster.
+TEXT_KINDS = ("category", "text")
 
 Arrays = dict[str, np.ndarray]
 
@@ -38,7 +39,7 @@ def to_inputs(metadata: dict[str, Any], rows: list[Any]) -> Arrays:
         return {
             column["input"]: np.array(
                 [_cell(row, column, allows_gaps) for row in rows],
-                object if column["kind"] == "category" else np.float64,
+                object if column["kind"] in TEXT_KINDS else np.float64,
             )
             for column in columns
         }
@@ -46,29 +47,41 @@ def to_inputs(metadata: dict[str, Any], rows: list[Any]) -> Arrays:
         [_cell(row, column, allows_gaps) for column in columns] if isinstance(row, dict) else row
         for row in rows
     ]
-    cells = np.array(lists, object)
-    if list(cells.shape[1:]) != shape:
-        raise ValueError(f"Each row must have shape {shape}.")
-    column = {"column": "x", "kind": "number"}
-    return {"x": np.reshape([_convert(c, column, allows_gaps) for c in cells.flat], cells.shape)}
+    whole = {"column": "x", "kind": "text" if columns[0]["kind"] == "text" else "number"}
+    values = [_nested(row, whole | {"shape": shape}, allows_gaps) for row in lists]
+    return {"x": np.array(values, object if whole["kind"] == "text" else np.float64)}
 
 
 def to_rows(metadata: dict[str, Any], outputs: Arrays) -> list[dict[str, Any]]:
     lists = {name: values.tolist() for name, values in outputs.items()}
-    if "probabilities" in outputs:
-        lists["class"] = [metadata["classes"][best] for best in outputs["probabilities"].argmax(1)]
+    classes = metadata.get("classes", {})
+    for name, labels in (
+        {"probabilities": classes} if isinstance(classes, list) else classes
+    ).items():
+        likeliest = [labels[best] for best in outputs[name].argmax(1)]
+        lists[name.replace("probabilities", "class", 1)] = likeliest
     return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
 
 
-def _cell(row: Any, column: dict[str, Any], allows_gaps: bool) -> float | str:
+def _cell(row: Any, column: dict[str, Any], allows_gaps: bool) -> Any:
     if not isinstance(row, dict) or column["column"] not in row:
         raise ValueError(f'Column "{column["column"]}" is missing. Write null for a gap.')
-    return _convert(row[column["column"]], column, allows_gaps)
+    return _nested(row[column["column"]], column, column.get("allows_gaps", allows_gaps))
+
+
+def _nested(value: Any, column: dict[str, Any], allows_gaps: bool) -> Any:
+    if "shape" not in column:
+        return _convert(value, column, allows_gaps)
+    cells = np.array(value, object)
+    if list(cells.shape) != column["shape"]:
+        raise ValueError(f'Each row of "{column["column"]}" must have shape {column["shape"]}.')
+    converted = [_convert(cell, column, allows_gaps) for cell in cells.flat]
+    return np.array(converted, object).reshape(cells.shape).tolist()
 
 
 def _convert(value: Any, column: dict[str, Any], allows_gaps: bool) -> float | str:
     kind, is_number = column["kind"], isinstance(value, int | float)
-    if kind == "category":
+    if kind in TEXT_KINDS:
         if value is None or isinstance(value, str):
             return value or ""
     elif value is None or (is_number and math.isnan(value)):

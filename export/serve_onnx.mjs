@@ -4,9 +4,11 @@ import { createInterface } from "node:readline";
 import ort from "onnxruntime-node";
 import { readMetadata } from "./onnx_metadata.mjs";
 
-const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 2;
 const BATCH_ROWS = 512; // A runtime's memory grows with the batch, and larger ones are no faster.
 const ISO_DATE = /^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(?::\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?$/;
+
+const isText = (kind) => kind === "category" || kind === "text";
 
 function unixSeconds(text) {
   const [whole, time, fraction = "", zone] = ISO_DATE.exec(text) ?? [];
@@ -17,7 +19,7 @@ function unixSeconds(text) {
 }
 
 function convert(value, { column, kind }, allowsGaps) {
-  if (kind === "category") {
+  if (isText(kind)) {
     if (value === null || typeof value === "string") return value ?? "";
   } else if (value === null || Number.isNaN(value)) {
     if (allowsGaps) return NaN;
@@ -29,33 +31,33 @@ function convert(value, { column, kind }, allowsGaps) {
   throw new Error(`Column "${column}" (${kind}) cannot take ${JSON.stringify(value)}.`);
 }
 
+function flatten(value, column, allowsGaps, [size, ...rest] = column.shape ?? []) {
+  if (size === undefined) return [convert(value, column, column.allows_gaps ?? allowsGaps)];
+  if (!Array.isArray(value) || value.length !== size) {
+    throw new Error(`Each row of "${column.column}" must have shape [${column.shape.join(", ")}].`);
+  }
+  return value.flatMap((part) => flatten(part, column, allowsGaps, rest));
+}
+
 function toInputs({ columns, row_shape: shape, allows_gaps: allowsGaps }, rows) {
-  const cell = (row, column) => {
+  const cells = (row, column) => {
     if (!Object.hasOwn(row ?? {}, column.column)) {
       throw new Error(`Column "${column.column}" is missing. Write null for a gap.`);
     }
-    return convert(row[column.column], column, allowsGaps);
+    return flatten(row[column.column], column, allowsGaps);
   };
+  const tensor = ({ kind, shape = [] }, read) =>
+    new ort.Tensor(isText(kind) ? "string" : "float64", rows.flatMap(read), [rows.length, ...shape]);
   if (shape === null) {
-    const tensor = (column) => {
-      const type = column.kind === "category" ? "string" : "float64";
-      return new ort.Tensor(type, rows.map((row) => cell(row, column)), [rows.length]);
-    };
-    return Object.fromEntries(columns.map((column) => [column.input, tensor(column)]));
+    const entry = (column) => [column.input, tensor(column, (row) => cells(row, column))];
+    return Object.fromEntries(columns.map(entry));
   }
-  const flatten = (value, [size, ...rest]) => {
-    if (size === undefined) return convert(value, { column: "x", kind: "number" }, allowsGaps);
-    if (!Array.isArray(value) || value.length !== size) {
-      throw new Error(`Each row must have shape [${shape.join(", ")}].`);
-    }
-    return value.flatMap((part) => flatten(part, rest));
-  };
-  const list = (row) => (Array.isArray(row) ? row : columns.map((column) => cell(row, column)));
-  const values = rows.flatMap((row) => flatten(list(row), shape));
-  return { x: new ort.Tensor("float64", values, [rows.length, ...shape]) };
+  const whole = { column: "x", kind: columns[0].kind === "text" ? "text" : "number", shape };
+  const list = (row) => (Array.isArray(row) ? row : columns.flatMap((column) => cells(row, column)));
+  return { x: tensor(whole, (row) => flatten(list(row), whole, allowsGaps)) };
 }
 
-function toRow({ classes }, outputs, index) {
+function toRow({ classes = {} }, outputs, index) {
   const nested = (data, [size, ...rest], at) =>
     size === undefined
       ? data[at]
@@ -64,8 +66,11 @@ function toRow({ classes }, outputs, index) {
   for (const [name, { data, dims }] of Object.entries(outputs)) {
     row[name] = nested(data, dims.slice(1), index);
   }
-  const chances = row.probabilities;
-  return chances ? { ...row, class: classes[chances.indexOf(Math.max(...chances))] } : row;
+  const byOutput = Array.isArray(classes) ? { probabilities: classes } : classes;
+  for (const [name, labels] of Object.entries(byOutput)) {
+    row[name.replace("probabilities", "class")] = labels[row[name].indexOf(Math.max(...row[name]))];
+  }
+  return row;
 }
 
 async function serve(path) {

@@ -7,19 +7,31 @@ import sys
 from importlib import import_module
 from typing import Any
 
+from keras_msrl._utils import forks  # noqa: F401  (It must see a fork that precedes any other import.)
+
 __version__ = "0.1.0"
 
 _HOMES = {
     "MSRL": "model",
-    "MSRLClassifier": "estimators",
-    "MSRLRegressor": "estimators",
-    "MSRLTransformer": "estimators",
-    "NothingFoundWarning": "significance",
-    "fit_best": "fitting",
-    "load": "estimators",
-    "select_dimension": "dimension",
+    "MSRLClassifier": "estimators.base",
+    "MSRLRegressor": "estimators.base",
+    "MSRLTransformer": "estimators.base",
+    "NothingFoundWarning": "prediction.significance",
+    "fit_best": "callbacks.restarts",
+    "load": "estimators.base",
+    "select_dimension": "estimators.dimension",
 }
-_MODULES = ("baselines", "callbacks", "datasets", "metrics", "plots", "tensorboard", "tsp")
+_MODULES = (
+    "baselines",
+    "callbacks",
+    "datasets",
+    "exporting",
+    "metrics",
+    "plots",
+    "tables",
+    "tensorboard",
+    "tsp",
+)
 __all__ = list(_HOMES)
 
 

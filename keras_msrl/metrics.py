@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-from keras_msrl.references import draw_reference
+from keras_msrl.data.references import Reference, draw_reference
 
 MAX_PAIRWISE_ROWS = 100_000
 BLOCK_PAIRS = 2**16
@@ -58,7 +58,9 @@ def average_prediction_error(
     return float(np.sqrt(np.mean(residuals**2)))
 
 
-def reference_distance(r: ArrayLike, reference: object = "uniform", *, seed: int = 0) -> np.ndarray:
+def reference_distance(
+    r: ArrayLike, reference: Reference = "uniform", *, seed: int = 0
+) -> np.ndarray:
     """The Kolmogorov-Smirnov distance of each coordinate from the reference's marginal."""
     from scipy.stats import ks_2samp
 
@@ -67,7 +69,7 @@ def reference_distance(r: ArrayLike, reference: object = "uniform", *, seed: int
     return ks_2samp(values, draws, method="asymp").statistic
 
 
-def reference_auc(r: ArrayLike, reference: object = "uniform", *, seed: int = 0) -> float:
+def reference_auc(r: ArrayLike, reference: Reference = "uniform", *, seed: int = 0) -> float:
     """Held-out AUC of a boosted classifier that tells `r` from reference draws. 0.5 is a match."""
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.model_selection import StratifiedKFold, cross_val_score

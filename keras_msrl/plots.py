@@ -16,9 +16,9 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from keras_msrl.columns import as_table, names_of, sample_rows, to_labels, to_numbers
-from keras_msrl.references import draw_reference
-from keras_msrl.responses import choose_kind
+from keras_msrl.data.columns import as_table, names_of, sample_rows, to_labels, to_numbers
+from keras_msrl.data.learn_response import choose_kind
+from keras_msrl.data.references import draw_reference
 
 __all__ = [
     "plot_dimensions",

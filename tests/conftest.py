@@ -18,7 +18,7 @@ def data_folder():
 
 @pytest.fixture(scope="module")
 def shared_model():
-    from small_models import small  # Late, as it loads TensorFlow.
+    from tests.support.small_models import small  # Late, as it loads TensorFlow.
 
     return small()
 

@@ -8,7 +8,9 @@ import jax
 import keras
 import numpy as np
 
-from keras_msrl.formulas import Tensor
+from keras_msrl._utils.tensors import Tensor
+from keras_msrl.backends.runtime import Logs, Runtime, Step, Steps, Strategy
+from keras_msrl.data.batch import Batch
 
 xp, WIDEST_FLOAT = jax.numpy, "float32"
 
@@ -17,7 +19,8 @@ def _call_with(
     values: dict[int, Tensor], variables: Sequence, function: Callable[[], Any]
 ) -> tuple:
     """`function()` with `variables` set to `values` by id, and the values that it leaves."""
-    with keras.StatelessScope([(v, values[id(v)]) for v in variables]) as scope:
+    mapping = [(v, values[id(v)]) for v in variables]
+    with keras.StatelessScope(mapping, collect_losses=True) as scope:
         outputs = function()
         return outputs, {id(v): scope.get_current_value(v) for v in variables}
 
@@ -41,6 +44,10 @@ def differentiate(function: Callable[[], Any], variables: Sequence, state: Seque
     return outputs, lambda cotangents: pull_back(cotangents)[0]
 
 
+def as_tensor(array: np.ndarray) -> Tensor:
+    return jax.numpy.asarray(array)
+
+
 def gradient(function: Callable[[Tensor], Tensor], point: Tensor) -> Tensor:
     return jax.grad(function)(point)
 
@@ -61,58 +68,62 @@ def sum_over_replicas(values: list[Tensor]) -> list[Tensor]:
     return values
 
 
-def scope(model: Any) -> AbstractContextManager:
+def scope(strategy: Strategy) -> AbstractContextManager:
     return nullcontext()
 
 
-def from_each_worker(model: Any, value: int) -> list[int]:
+def from_each_worker(strategy: Strategy, value: int) -> list[int]:
     return [value]
 
 
-def is_chief(model: Any) -> bool:
+def is_chief(strategy: Strategy) -> bool:
     return True
 
 
-def compile_forward(model: Any, function: Callable[..., Any]) -> Callable[..., Any]:
-    def pure(values: list[Tensor], *arrays: Tensor) -> Any:
-        with keras.StatelessScope(list(zip(model.variables, values, strict=True))):
-            return function(*arrays)
+def compile_forward(function: Callable[[Any], Any], runtime: Runtime) -> Callable[[Any], Any]:
+    variables = runtime.variables
 
-    compiled = jax.jit(pure)
+    @jax.jit
+    def compiled(values: list[Tensor], arrays: Any) -> Any:
+        with keras.StatelessScope(list(zip(variables, values, strict=True))):
+            return function(arrays)
 
-    def run(*arrays: np.ndarray) -> Any:
+    def run(arrays: Any) -> Any:
         # A GPU would otherwise round to 10 bits here, and disagree with the exported file.
-        with jax.default_matmul_precision("highest"), jax.disable_jit(model.run_eagerly):
-            return jax.device_get(compiled([v.value for v in model.variables], *arrays))
+        with jax.default_matmul_precision("highest"), jax.disable_jit(runtime.run_eagerly):
+            return jax.device_get(compiled([v.value for v in variables], arrays))
 
     return run
 
 
-def compile_steps(model: Any) -> Callable[[np.ndarray, np.ndarray, int], dict[str, Tensor]]:
-    variables = [*model.variables, *model.optimizer.variables]
+def compile_steps(one_step: Step, runtime: Runtime, warm_up: Callable[[Batch], None]) -> Steps:
+    variables = runtime.variables
 
     @jax.jit
-    def step(values: list[Tensor], features: Tensor, response: Tensor) -> tuple:
+    def step(values: list[Tensor], batch: Batch) -> tuple:
         with keras.StatelessScope(list(zip(variables, values, strict=True))) as scope:
-            logs = model.train_step((features, response))
+            logs = one_step(batch)
             return [scope.get_current_value(v) for v in variables], logs
 
     @jax.jit
-    def loop(values: list[Tensor], features: Tensor, response: Tensor, count: Tensor) -> tuple:
+    def loop(values: list[Tensor], block: Batch, count: Tensor) -> tuple:
         def advance(index: Tensor, carried: tuple) -> tuple:
-            values, logs = step(carried[0], features[index], response[index])
+            values, logs = step(carried[0], _batch_at(block, index))
             return values, {name: carried[1][name].at[index].set(logs[name]) for name in logs}
 
-        names = jax.eval_shape(step, values, features[0], response[0])[1]
-        return jax.lax.fori_loop(
-            0, count, advance, (values, dict.fromkeys(names, jax.numpy.zeros(len(features))))
-        )
+        names = jax.eval_shape(step, values, _batch_at(block, 0))[1]
+        empty = jax.numpy.zeros(len(jax.tree.leaves(block)[0]))
+        return jax.lax.fori_loop(0, count, advance, (values, dict.fromkeys(names, empty)))
 
-    def run(features: np.ndarray, response: np.ndarray, count: int) -> dict[str, Tensor]:
-        with jax.disable_jit(model.run_eagerly):
-            values, logs = loop([v.value for v in variables], features, response, count)
+    def run(block: Batch, count: int) -> Logs:
+        with jax.disable_jit(runtime.run_eagerly):
+            values, logs = loop([v.value for v in variables], block, count)
         for variable, value in zip(variables, values, strict=True):
             variable.assign(value)
         return {name: values[:count] for name, values in jax.device_get(logs).items()}
 
     return run
+
+
+def _batch_at(block: Batch, index: Tensor) -> Batch:
+    return jax.tree.map(lambda values: values[index], block)

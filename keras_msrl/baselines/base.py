@@ -1,12 +1,13 @@
 """What the four baselines share: input checks, and scikit-learn's contract."""
 
-from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
+
+from keras_msrl._utils.checks import check_count
 
 
 class Sample(NamedTuple):
@@ -31,7 +32,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         validation_data: tuple[ArrayLike, ArrayLike] | None = None,
     ) -> Self:
         """Learn the components. Options set to "auto" are tuned on `validation_data` if given."""
-        check_count("n_components", self.n_components, minimum=1)
+        check_count("n_components", self.n_components, least=1)
         if self.response not in ("auto", "continuous", "categorical"):
             raise ValueError(
                 '`response` must be "auto", "continuous" or "categorical". '
@@ -74,11 +75,6 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
-
-
-def check_count(name: str, value: Any, *, minimum: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
-        raise ValueError(f"`{name}` must be an integer of at least {minimum}. Received: {value!r}")
 
 
 def orient(vectors: np.ndarray) -> np.ndarray:

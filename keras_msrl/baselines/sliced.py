@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from keras_msrl.baselines.base import Reducer, Sample, check_count, orient
+from keras_msrl._utils.checks import check_count
+from keras_msrl.baselines.base import Reducer, Sample, orient
 from keras_msrl.metrics import rv_coefficient
 
 SLICE_COUNTS = (5, 10, 15, 20, 25, 30)  # Appendix D.3.
@@ -46,7 +47,7 @@ class _Sliced(Reducer):
 
     def _fit(self, train: Sample, validation: Sample | None) -> None:
         if self.n_slices != "auto":
-            check_count("n_slices", self.n_slices, minimum=2)
+            check_count("n_slices", self.n_slices, least=2)
         if train.y.shape[1] != 1:
             raise ValueError(
                 f"Slicing needs one response column. Received {train.y.shape[1]}: "

@@ -10,20 +10,20 @@ import numpy as np
 import pandas as pd
 
 from keras_msrl.cli.outputs import MODEL, check_free, check_not_input
-from keras_msrl.encoding import Column
-from keras_msrl.estimators import load
-from keras_msrl.report.forecasts import Chances, forecast
+from keras_msrl.cli.report.forecasts import Chances, forecast
+from keras_msrl.data.encoding import Column
+from keras_msrl.estimators.base import Estimator, load
 from keras_msrl.tables import check_output_format, read_table, write_table
 
 NamedColumns = Iterator[tuple[str, np.ndarray]]
 
 
-def representation(estimator: Any, x: pd.DataFrame) -> NamedColumns:
+def representation(estimator: Estimator, x: pd.DataFrame) -> NamedColumns:
     for number, values in enumerate(estimator.transform(x).T, start=1):
         yield f"R{number}", values
 
 
-def predictions(estimator: Any, x: pd.DataFrame, interval: float) -> NamedColumns:
+def predictions(estimator: Estimator, x: pd.DataFrame, interval: float) -> NamedColumns:
     for name, result in forecast(estimator, x, interval).items():
         if isinstance(result, Chances):
             yield f"{name}_predicted", result.labels[result.probabilities.argmax(axis=1)]
@@ -36,7 +36,7 @@ def predictions(estimator: Any, x: pd.DataFrame, interval: float) -> NamedColumn
 
 
 def write_rows(
-    compute: Callable[[Any, pd.DataFrame], NamedColumns],
+    compute: Callable[[Estimator, pd.DataFrame], NamedColumns],
     folder: Path,
     table: Path,
     out: Path,
@@ -53,7 +53,7 @@ def write_rows(
     if keep:  # Read apart, since a key may also be a predictor, which is not read as typed.
         keys = read_table(table, columns=keep, required=keep, text_columns=keep, **reading)
         columns = {name: keys[name] for name in keep}
-    x = _read_predictors(table, estimator.predictor_.encoding.columns, reading)
+    x = _read_predictors(table, estimator.predictor_.schema.encodings[0].columns, reading)
     for name, values in compute(estimator, x):
         if name in columns:
             raise ValueError(f"Two written columns would be named {name!r}. Rename that column.")
@@ -62,23 +62,27 @@ def write_rows(
     click.echo(f"Wrote {len(x):,} rows to {out}")
 
 
-def run_export(folder: Path, format: str, out: Path, overwrite: bool) -> None:
+def run_export(
+    folder: Path, format: str, outputs: Sequence[str], out: Path, overwrite: bool
+) -> None:
     check_not_input(out, folder, folder / MODEL)
     check_free(out, overwrite)
-    export_model(_load(folder), out, format)
+    export_model(_load(folder), out, format, outputs or None)
     click.echo(f"Wrote {out}")
 
 
-def export_model(estimator: Any, path: Path, format: str) -> None:
+def export_model(
+    estimator: Estimator, path: Path, format: str, outputs: Sequence[str] | None = None
+) -> None:
     from keras_msrl.exporting import ExportError  # Loads TensorFlow.
 
     try:
-        estimator.export(path, format)
+        estimator.export(path, format, outputs=outputs)
     except ExportError as error:
         raise click.ClickException(str(error)) from error
 
 
-def _load(folder: Path) -> Any:
+def _load(folder: Path) -> Estimator:
     path = folder if folder.suffix == ".msrl" and folder.is_file() else folder / MODEL
     if not path.is_file():
         raise FileNotFoundError(f"{folder} holds no {MODEL}. Pass a folder that `msrl fit` wrote.")

@@ -93,6 +93,7 @@ def demo(**options: Any) -> None:
 @_categorical
 @_columns("--use", help="Use a column although it looks like a row id.")
 @click.option("--group", metavar="COL", help="Hold out whole groups of rows, such as patients.")
+@click.option("--weight", metavar="COL", help="How much each row counts, such as a survey weight.")
 @click.option(
     "--validation", type=_PATH, metavar="TABLE", help="Take the held-out rows from this table."
 )
@@ -166,6 +167,13 @@ def predict(interval: float, **options: Any) -> None:
 @_folder
 @click.option(
     "--format", type=click.Choice(["onnx", "tf_saved_model"]), default="onnx", show_default=True
+)
+@click.option(
+    "--output",
+    "outputs",
+    type=click.Choice(["representation", "prediction", "quantiles", "probabilities"]),
+    multiple=True,
+    help="What the file returns. May be repeated. Default: as in the files of `fit`.",
 )
 @_out("PATH", "The file or folder to write.")
 @_overwrite

@@ -9,9 +9,9 @@ from sklearn.datasets import load_digits
 
 from keras_msrl.cli import outputs
 from keras_msrl.cli.holdout import divide_rows
+from keras_msrl.cli.report.findings import Source
 from keras_msrl.cli.study import Study
 from keras_msrl.cli.training import make_estimator, write_result
-from keras_msrl.report.findings import Source
 
 TABLE = "scikit-learn's handwritten digits"
 TOLERANCE = 1e-5
@@ -29,7 +29,7 @@ def run_demo(out: Path, seed: int, max_steps: int | None, overwrite: bool) -> No
 
     from keras_msrl.exporting import onnx_file
 
-    test = parts.test[0]
+    test = parts.test.x
     found = onnx_file.load(out / outputs.ONNX)({name: test[name].to_numpy() for name in test})
     gap = max(
         np.abs(found["representation"] - estimator.transform(test)).max(),

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from keras_msrl.cli.labelled import Labelled
 from keras_msrl.cli.study import Study
-from keras_msrl.report.quality import Rows
-from keras_msrl.splits import assign_folds, split_units
-from keras_msrl.training_data import Dataset
+from keras_msrl.data.dataset import rare_labels
+from keras_msrl.data.splits import assign_folds, hold_out, split_units
 
 MIN_ROWS = 20
 
 
 @dataclass
 class Parts:
-    training: Rows
+    training: Labelled
     groups: pd.Series | None
-    validation: Rows | None  # If None, the estimator takes its own from `training`.
-    test: Rows
+    validation: Labelled | None  # If None, the estimator takes its own from `training`.
+    test: Labelled
 
 
 def divide_rows(study: Study, kinds: list[str], validation: Study | None, seed: int) -> Parts:
@@ -32,18 +32,13 @@ def divide_rows(study: Study, kinds: list[str], validation: Study | None, seed: 
     if validation is None:
         if study.groups is not None and study.groups.nunique(dropna=False) < 3:
             raise ValueError("--group needs at least 3 groups: to train, to stop and to test.")
-        split = Dataset(study.x, study.y, kinds, study.groups).split(rng)
-        is_training = np.isin(np.arange(len(study.x)), split.rows)
-        groups = None if study.groups is None else study.groups[is_training]
-        return Parts(_take(study, is_training), groups, None, _take(study, ~is_training))
+        kept, held = hold_out(split_units(study.x, study.groups), rare_labels(study.y, kinds), rng)
+        groups = None if study.groups is None else study.groups.iloc[kept]
+        return Parts(study.rows.take(kept), groups, None, study.rows.take(held))
     units = validation.x.index if validation.groups is None else validation.groups
     if units.nunique(dropna=False) < 2:
         what = "rows with a target" if validation.groups is None else "groups"
         raise ValueError(f"{validation.name} needs at least 2 {what}: to stop and to test.")
     is_test = assign_folds(split_units(validation.x, validation.groups), 2, rng) == 0
-    stopping, test = _take(validation, ~is_test), _take(validation, is_test)
-    return Parts((study.x, study.y), study.groups, stopping, test)
-
-
-def _take(study: Study, is_taken: np.ndarray) -> Rows:
-    return study.x[is_taken], study.y[is_taken]
+    stopping, test = validation.rows.take(~is_test), validation.rows.take(is_test)
+    return Parts(study.rows, study.groups, stopping, test)

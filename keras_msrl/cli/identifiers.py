@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from keras_msrl.columns import kind_of
+from keras_msrl.data.columns import kind_of
 
 MIN_ROWS = 8
 DISTINCT_SHARE = 0.95

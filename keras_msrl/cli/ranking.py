@@ -13,7 +13,7 @@ from keras_msrl import tsp
 from keras_msrl.cli.console import progress
 from keras_msrl.cli.identifiers import is_row_id
 from keras_msrl.cli.study import read_study
-from keras_msrl.columns import kind_of
+from keras_msrl.data.columns import kind_of
 
 
 def run_mi(
@@ -25,8 +25,12 @@ def run_mi(
     reading: dict[str, Any],
 ) -> None:
     study = read_study(table, reading, targets, drop, categorical)
-    if study.rows_without_target:
-        progress(f"Rows left out for lack of a target: {study.rows_without_target:,}")
+    is_complete = study.y.notna().all(axis="columns")
+    if lacking := study.rows_without_target + (~is_complete).sum():
+        progress(f"Rows left out for lack of a target: {lacking:,}")
+    if not is_complete.any():
+        raise ValueError(f"{table.name} has no row with a value in {' and '.join(targets)}.")
+    study.x, study.y = study.x[is_complete], study.y[is_complete]
     if (study.y.nunique() < 2).all():
         raise ValueError("The target is constant, so no column can say anything about it.")
     results = []

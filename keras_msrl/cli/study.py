@@ -1,5 +1,6 @@
 """A table divided into predictors, targets and groups, with an account of how it was read."""
 
+import math
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -9,13 +10,14 @@ from typing import Any
 import pandas as pd
 
 from keras_msrl.cli.identifiers import has_identifier_name, is_row_id, is_whole
-from keras_msrl.columns import kind_of
+from keras_msrl.cli.labelled import Labelled
+from keras_msrl.data.columns import kind_of
 from keras_msrl.tables import read_table
 
 
 @dataclass
 class Study:
-    """Only rows that have every target."""
+    """Only rows that have a target and, if there are weights, a weight above zero."""
 
     name: str
     x: pd.DataFrame
@@ -23,6 +25,14 @@ class Study:
     groups: pd.Series | None
     rows_without_target: int
     left_out: dict[str, str]  # The reason for each column that is neither in `x` nor in `y`.
+    weights: pd.Series | None = None
+    rows_without_weight: int = 0
+
+    @property
+    def rows(self) -> Labelled:
+        return Labelled(
+            self.x, self.y, None if self.weights is None else self.weights.to_numpy(float)
+        )
 
     def leave_out_unusable(self, use: Collection[str]) -> None:
         """Row ids would let a model read the order of the file, and empty columns say nothing."""
@@ -46,7 +56,7 @@ class Study:
         """Classes such as 0.5 or a date become text, which every output format can hold."""
         for kind, name in zip(kinds, self.y.columns, strict=True):
             if kind == "categorical" and self.y[name].dtype.kind in "fM":
-                self.y[name] = self.y[name].astype(str)
+                self.y[name] = self.y[name].astype(str).where(self.y[name].notna())
 
 
 def read_study(
@@ -57,20 +67,23 @@ def read_study(
     categorical: Sequence[str],
     group: str | None = None,
     use: Sequence[str] = (),
+    weight: str | None = None,
 ) -> Study:
-    left_out = dict.fromkeys(drop, "--drop") | ({} if group is None else {group: "--group"})
+    if weight is not None and weight in (group, *categorical):
+        raise ValueError(f"{weight!r} is --weight, so it cannot be read as labels.")
+    left_out = dict.fromkeys(drop, "--drop") | _roles(group, weight)
     for name in targets:
         if name in left_out or targets.count(name) > 1:
             raise ValueError(f"{name!r} is both --target and {left_out.get(name, '--target')}.")
     labelled = [*categorical] if group is None else [*categorical, group]
     frame = read_table(
         path,
-        text_columns=set(drop) - {group},
+        text_columns=set(drop) - {group, weight},
         categories=dict.fromkeys(labelled, ()),
         required=[*targets, *left_out, *categorical, *use],
         **reading,
     )
-    return _divide(path, frame, targets, group, left_out)
+    return _divide(path, frame, targets, left_out)
 
 
 def read_like(study: Study, path: Path, reading: dict[str, Any]) -> Study:
@@ -78,45 +91,73 @@ def read_like(study: Study, path: Path, reading: dict[str, Any]) -> Study:
     known = pd.concat([study.x, study.y], axis=1)
     labels = {n: v.dropna().unique().tolist() for n, v in known.items() if kind_of(v) == "category"}
     group = None if study.groups is None else str(study.groups.name)
-    left_out = {} if group is None else {group: "--group"}
+    left_out = _roles(group, None if study.weights is None else str(study.weights.name))
     wanted = [*known.columns, *left_out]
     frame = read_table(
         path,
         columns=wanted,
         required=wanted,
-        categories=labels | dict.fromkeys(left_out, ()),
+        categories=labels | dict.fromkeys(_roles(group, None), ()),
         **reading,
     )
-    return _divide(path, frame, list(study.y.columns), group, left_out)
+    return _divide(path, frame, list(study.y.columns), left_out)
+
+
+def _roles(group: str | None, weight: str | None) -> dict[str, str]:
+    given = ((group, "--group"), (weight, "--weight"))
+    return {name: option for name, option in given if name is not None}
 
 
 def _divide(
-    path: Path,
-    frame: pd.DataFrame,
-    targets: Sequence[str],
-    group: str | None,
-    left_out: dict[str, str],
+    path: Path, frame: pd.DataFrame, targets: Sequence[str], left_out: dict[str, str]
 ) -> Study:
-    complete = frame.dropna(subset=targets).reset_index(drop=True)
-    if complete.empty:
-        raise ValueError(f"{path.name} has no row with a value in {' and '.join(targets)}.")
+    group, weight = (
+        next((name for name, why in left_out.items() if why == option), None)
+        for option in ("--group", "--weight")
+    )
+    rows = with_target = frame.dropna(subset=targets, how="all")
+    if empty := [name for name in targets if frame[name].isna().all()]:
+        raise ValueError(f"{path.name} has no row with a value in {' and '.join(empty)}.")
+    if weight is not None:
+        rows = with_target[_checked_weights(with_target[weight], path) > 0]
+    rows = rows.reset_index(drop=True)
     study = Study(
         name=path.name,
-        x=complete.drop(columns=[*targets, *left_out]),
-        y=pd.DataFrame({name: _as_without_gaps(complete[name]) for name in targets}),
-        groups=None if group is None else complete[group],
-        rows_without_target=len(frame) - len(complete),
+        x=rows.drop(columns=[*targets, *left_out]),
+        y=pd.DataFrame({name: _as_without_gaps(rows[name]) for name in targets}),
+        groups=None if group is None else rows[group],
+        rows_without_target=len(frame) - len(with_target),
         left_out=left_out,
+        weights=None if weight is None else rows[weight],
+        rows_without_weight=len(with_target) - len(rows),
     )
     _check_predictors(study)
     return study
 
 
+def _checked_weights(values: pd.Series, path: Path) -> pd.Series:
+    where = f"The weights in column {values.name!r} of {path.name}"
+    if kind_of(values) not in ("number", "boolean"):
+        raise ValueError(f"{where} must be numbers, but one is {values.dropna().iloc[0]!r}.")
+    numbers = values.astype(float)
+    if len(bad := numbers[~numbers.between(0, math.inf, inclusive="left")]):
+        found = "blank" if math.isnan(bad.iloc[0]) else f"{bad.iloc[0]:g}"
+        raise ValueError(
+            f"{where} must be 0 or more, but that of row {bad.index[0] + 1} is {found}."
+        )
+    if not numbers.any():
+        raise ValueError(f"{where} are all zero.")
+    return numbers
+
+
 def _as_without_gaps(values: pd.Series) -> pd.Series:
     """One gap makes class codes floats, which must not turn them into a measurement."""
+    is_complete, present = values.notna().all(), values.dropna()
     if values.dtype.kind == "b":
-        return values.astype(bool)
-    return values.astype("int64") if is_whole(values) and values.abs().max() < 2**53 else values
+        return values.astype(bool if is_complete else "boolean")
+    if is_whole(present) and present.abs().max() < 2**53:
+        return values.astype("int64" if is_complete else "Int64")
+    return values
 
 
 def _check_predictors(study: Study) -> None:

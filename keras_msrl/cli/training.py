@@ -1,6 +1,5 @@
 """`msrl fit`: from a table to a result folder."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,19 +7,20 @@ from typing import Any
 import click
 import pandas as pd
 
+from keras_msrl._utils.files import atomic_path
 from keras_msrl.cli import outputs
 from keras_msrl.cli.applying import export_model
 from keras_msrl.cli.console import progress
 from keras_msrl.cli.holdout import Parts, divide_rows
 from keras_msrl.cli.identifiers import is_whole
+from keras_msrl.cli.labelled import Labelled
+from keras_msrl.cli.report.findings import Findings, Source, assess
+from keras_msrl.cli.report.page import render_page
 from keras_msrl.cli.study import Study, read_like, read_study
-from keras_msrl.columns import kind_of
-from keras_msrl.estimators import MSRLClassifier, MSRLRegressor, MSRLTransformer
-from keras_msrl.files import atomic_path
-from keras_msrl.report.findings import Findings, Source, assess
-from keras_msrl.report.page import render_page
-from keras_msrl.responses import choose_kind
-from keras_msrl.significance import NothingFoundWarning
+from keras_msrl.data.columns import kind_of
+from keras_msrl.data.learn_response import choose_kind
+from keras_msrl.estimators.base import Estimator, MSRLClassifier, MSRLRegressor, MSRLTransformer
+from keras_msrl.prediction.significance import verdict_withheld
 from keras_msrl.tables.names import listed
 
 MAX_DEFAULT_DIM = 8
@@ -36,6 +36,7 @@ def run_fit(
     categorical: Sequence[str],
     use: Sequence[str],
     group: str | None,
+    weight: str | None,
     validation: Path | None,
     kinds: Sequence[str],
     dim: int | str | None,
@@ -49,7 +50,7 @@ def run_fit(
     if len(kinds) not in (0, 1, len(targets)):
         raise click.UsageError("Pass --response once, or once for each --target.")
     wanted = dict(zip(targets, list(kinds or ["auto"]) * len(targets), strict=False))
-    study = read_study(table, reading, targets, drop, categorical, group, use)
+    study = read_study(table, reading, targets, drop, categorical, group, use, weight)
     study.leave_out_unusable(use)
     other = None if validation is None else read_like(study, validation, reading)
     chosen = [choose_kind(study.y[n]) if kind == "auto" else kind for n, kind in wanted.items()]
@@ -77,7 +78,7 @@ def default_dim(y: pd.DataFrame, kinds: Sequence[str]) -> int:
     return min(max(2, sum(needs)), MAX_DEFAULT_DIM)
 
 
-def make_estimator(kinds: list[str], **parameters: Any) -> Any:
+def make_estimator(kinds: list[str], **parameters: Any) -> Estimator:
     if "categorical" not in kinds:
         return MSRLRegressor(**parameters)
     if len(kinds) == 1:
@@ -90,8 +91,11 @@ def _describe(study: Study, kinds: Sequence[str]) -> None:
     click.echo(f"{study.name}: {len(study.x):,} rows")
     if study.rows_without_target:
         click.echo(f"  Rows left out for lack of a target: {study.rows_without_target:,}")
+    if study.rows_without_weight:
+        click.echo(f"  Rows left out as their weight is zero: {study.rows_without_weight:,}")
     for kind, (name, values) in zip(kinds, study.y.items(), strict=True):
-        click.echo(f"  Target {name}: {kind}{_target_note(values, kind)}")
+        gaps = f", blank in {values.isna().sum():,} rows" if values.hasnans else ""
+        click.echo(f"  Target {name}: {kind}{_target_note(values.dropna(), kind)}{gaps}")
     by_kind: dict[str, list[str]] = {}
     for name, values in study.x.items():
         by_kind.setdefault(kind_of(values), []).append(name)
@@ -101,17 +105,19 @@ def _describe(study: Study, kinds: Sequence[str]) -> None:
         click.echo(f"  Left out: {name} ({why})")
 
 
-def write_result(estimator: Any, parts: Parts, source: Source, out: Path, overwrite: bool) -> None:
+def write_result(
+    estimator: Estimator, parts: Parts, source: Source, out: Path, overwrite: bool
+) -> None:
     """Train, and give `out` every file at once."""
     with atomic_path(out.resolve()) as folder:
         folder.mkdir()
-        progress(f"Training on {len(parts.training[0]):,} rows...")
+        progress(f"Training on {len(parts.training.x):,} rows...")
         _train(estimator, parts, folder / outputs.LOGS)
         estimator.save(folder / outputs.MODEL)
         progress("Exporting...")
         export_model(estimator, folder / outputs.ONNX, "onnx")
         export_model(estimator, folder / outputs.SAVED_MODEL, "tf_saved_model")
-        progress(f"Testing on {len(parts.test[0]):,} other rows...")
+        progress(f"Testing on {len(parts.test.x):,} other rows...")
         findings = _report(estimator, parts, source, folder)
         outputs.check_result_folder(out, overwrite)  # It may have changed during training.
     for name, quality in findings.targets.items():
@@ -130,27 +136,30 @@ def _target_note(values: pd.Series, kind: str) -> str:
     return ""
 
 
-def _train(estimator: Any, parts: Parts, logs: Path) -> None:
+def _train(estimator: Estimator, parts: Parts, logs: Path) -> None:
     import keras
 
-    def shaped(x: pd.DataFrame, y: pd.DataFrame) -> tuple[pd.DataFrame, Any]:
-        return x, y.squeeze(axis="columns")
+    def shaped(rows: Labelled) -> tuple:
+        return rows.x, rows.y.squeeze(axis="columns"), rows.weight
 
+    x, y, weight = shaped(parts.training)
     # The verdict says this, in the same words as the report.
-    with warnings.catch_warnings(action="ignore", category=NothingFoundWarning):
+    with verdict_withheld():
         estimator.fit(
-            *shaped(*parts.training),
+            x,
+            y,
+            sample_weight=weight,
             groups=parts.groups,
-            validation_data=parts.validation and shaped(*parts.validation),
+            validation_data=parts.validation and shaped(parts.validation),
             callbacks=[keras.callbacks.TensorBoard(logs, write_graph=False)],
         )
 
 
-def _report(estimator: Any, parts: Parts, source: Source, folder: Path) -> Findings:
-    from keras_msrl.report.snippet import onnx_snippet  # Loads TensorFlow.
+def _report(estimator: Estimator, parts: Parts, source: Source, folder: Path) -> Findings:
+    from keras_msrl.cli.report.snippet import onnx_snippet  # Loads TensorFlow.
 
     findings = assess(estimator, source, parts.training, parts.test)
-    snippet = onnx_snippet(folder / outputs.ONNX, estimator.predictor_.encoding)
+    snippet = onnx_snippet(folder / outputs.ONNX, estimator.predictor_.schema.encodings[0])
     page = render_page(findings, estimator, parts.test, snippet)
     (folder / outputs.METRICS).write_text(findings.to_json(), encoding="utf-8")
     (folder / outputs.REPORT).write_text(page, encoding="utf-8")

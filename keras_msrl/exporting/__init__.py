@@ -1,4 +1,4 @@
-"""Writing an inference graph and its column encoding as ONNX or SavedModel, checked."""
+"""Writing a predictor as ONNX or SavedModel, checked."""
 
 import os
 from importlib import import_module
@@ -6,11 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from keras_msrl._utils.checks import check_choice
+from keras_msrl._utils.files import atomic_path
+from keras_msrl._utils.tf_precision import full_precision_products
 from keras_msrl.exporting.graph import ExportError, Graph
+from keras_msrl.exporting.outputs import Outputs
 from keras_msrl.exporting.probe import probe
-from keras_msrl.files import atomic_path
 
-__all__ = ["ExportError", "Graph", "export"]
+__all__ = ["ExportError", "Graph", "Outputs", "export"]
 
 _WRITERS = {"onnx": "onnx_file", "tf_saved_model": "saved_model"}
 # Ten times the usual agreement, as a deep float32 network rounds differently in each runtime.
@@ -19,14 +22,13 @@ TOLERANCE = 1e-4
 
 def export(graph: Graph, path: str | os.PathLike[str], format: str) -> None:
     """Write, load again and compare with the model. Only then does the result take its name."""
-    if format not in _WRITERS:
-        raise ValueError(f"`format` must be one of {list(_WRITERS)}. Received: {format!r}")
+    check_choice("format", format, list(_WRITERS))
     _check_replaceable(Path(path), format)
     _refuse_python_calls(graph)
     writer = import_module(f"{__name__}.{_WRITERS[format]}")
-    table, feed = probe(graph)
-    expected = graph.expected(table)
-    with atomic_path(path) as scratch:
+    x, feed = probe(graph)
+    expected = graph.outputs.compute(np, graph.schema.read(x))
+    with atomic_path(path) as scratch, full_precision_products():
         writer.write(graph, scratch)
         run = writer.load(scratch)
         for rows in (slice(None), slice(1)):
@@ -46,7 +48,7 @@ def _compare(name: str, found: np.ndarray, wanted: np.ndarray, *, scale: float) 
 def _refuse_python_calls(graph: Graph) -> None:
     """These would pass the comparison, and then fail in any other process."""
     for operation in graph.operations:
-        if "PyFunc" in operation.op:
+        if "PyFunc" in operation.type:
             raise ExportError(
                 f"{graph.culprit(operation.name)} calls Python code, which no file can hold. "
                 "Write it with `keras.ops`."

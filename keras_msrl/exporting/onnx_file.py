@@ -1,6 +1,7 @@
 """ONNX: the numeric graph from tf2onnx, behind one standard LabelEncoder per text column."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,28 +13,41 @@ import tf2onnx
 from onnx import helper
 
 from keras_msrl.exporting.graph import METADATA_KEY, ExportError, Graph
+from keras_msrl.exporting.onnx_lookups import (
+    ML_DOMAIN,
+    ML_OPSET,
+    detach_tables,
+    lookup_handlers,
+    take_text,
+)
 from keras_msrl.exporting.onnx_rewrites import graphs_in, rewrite
 
 OPSET = 18
-ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 2
+_converter_lock = threading.Lock()  # Logging is silenced for the whole process.
 
 
 def write(graph: Graph, path: Path) -> None:
     frozen, output_names = graph.frozen
-    input_names = list(graph.inputs) if graph.by_column else ["x"]
+    input_names = [port.name for port in graph.ports]
     sources = [tensor.name for tensor in frozen.inputs[: len(input_names)]]
     results = [tensor.name for tensor in frozen.outputs]
-    with _quiet_converter():
+    definition, tables = detach_tables(graph)
+    with _converter_lock, _quiet_converter():
         model, _ = tf2onnx.convert.from_graph_def(
-            frozen.graph.as_graph_def(),
+            definition,
             input_names=sources,
             output_names=results,
             opset=OPSET,
+            custom_op_handlers=lookup_handlers(tables),
             tensors_to_rename=dict(zip(sources + results, input_names + output_names, strict=True)),
         )
     rewrite(model)
     _refuse_unknown_operators(model, graph)
-    _take_text(model, graph)
+    take_text(model, graph)
+    del model.opset_import[:]
+    model.opset_import.append(helper.make_opsetid("", OPSET))
+    if any(node.domain == ML_DOMAIN for node in model.graph.node):
+        model.opset_import.append(helper.make_opsetid(ML_DOMAIN, ML_OPSET))
     for value in (*model.graph.input, *model.graph.output):
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
     helper.set_model_props(model, {METADATA_KEY: graph.metadata()})
@@ -71,30 +85,6 @@ def _refusal(graph: Graph, where: str, problem: str) -> ExportError:
 
 def _session(model: bytes) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-
-
-def _take_text(model: onnx.ModelProto, graph: Graph) -> None:
-    categories = graph.category_inputs
-    for node in model.graph.node:
-        node.input[:] = [f"{name}/code" if name in categories else name for name in node.input]
-    for value in model.graph.input:
-        if value.name in categories:
-            value.type.tensor_type.elem_type = onnx.TensorProto.STRING
-            keys, codes, unseen = categories[value.name].lookup()
-            lookup = helper.make_node(
-                "LabelEncoder",
-                [value.name],
-                [f"{value.name}/code"],
-                domain=ML_DOMAIN,
-                keys_strings=keys,
-                values_int64s=codes,
-                default_int64=unseen,
-            )
-            model.graph.node.insert(0, lookup)
-    del model.opset_import[:]
-    model.opset_import.append(helper.make_opsetid("", OPSET))
-    if categories:
-        model.opset_import.append(helper.make_opsetid(ML_DOMAIN, ML_OPSET))
 
 
 @contextmanager

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from keras_msrl.columns import Table
+from keras_msrl.data.columns import Table
+from keras_msrl.data.encoding import Encoding
+from keras_msrl.data.rows import Inputs
 from keras_msrl.exporting.graph import Graph
 
 ROWS = 32
@@ -12,28 +14,42 @@ UNSEEN = "a label that training never saw"
 MAX_SECONDS = 9e9  # Dates within this reach of 1970 fit every unit of pandas.
 
 
-def probe(graph: Graph) -> tuple[Table, dict[str, np.ndarray]]:
+def probe(graph: Graph) -> tuple[Inputs, dict[str, np.ndarray]]:
     """The same rows twice: as the model takes them, and as the file does."""
-    rng = np.random.default_rng(0)
-    numbers = _numbers(graph, rng)
-    if len(graph.encoding.row_shape) > 1:
-        return numbers, {"x": numbers}
-    feed, table, remaining = {}, {}, iter(numbers.T)
-    for name, column in graph.inputs.items():
-        if column.kind == "category":
-            feed[name] = rng.choice(np.array([*column.labels, "", UNSEEN], object), ROWS)
-        else:
-            feed[name] = next(remaining).copy()
-        is_date = column.kind == "date"
-        table[column.name] = pd.to_datetime(feed[name], unit="s") if is_date else feed[name]
-    return pd.DataFrame(table), feed if graph.by_column else {"x": numbers}
+    rng, tables = np.random.default_rng(0), {}
+    feed: dict[str, np.ndarray] = {}
+    for encoding in graph.schema.encodings:
+        numbers = _numbers(graph, encoding, rng)
+        remaining = iter(np.moveaxis(numbers, -1, 0))
+        columns = [
+            rng.choice(np.array([*column.labels, "", UNSEEN], object), ROWS)
+            if column.kind == "category"
+            else next(remaining).copy()
+            for column in encoding.columns
+        ]
+        tables[encoding.name] = numbers if numbers.ndim > 2 else _frame(encoding, columns)
+        ports = [port for port in graph.ports if port.encoding is encoding]
+        values = [numbers] if ports[0].column is None else columns
+        feed |= {port.name: own for port, own in zip(ports, values, strict=True)}
+    return Inputs(tables, graph.schema.packing), feed
 
 
-def _numbers(graph: Graph, rng: np.random.Generator) -> np.ndarray:
-    encoding = graph.encoding
+def _frame(encoding: Encoding, columns: list[np.ndarray]) -> Table:
+    return pd.DataFrame(
+        {
+            column.name: pd.to_datetime(values, unit="s") if column.kind == "date" else values
+            for column, values in zip(encoding.columns, columns, strict=True)
+        }
+    )
+
+
+def _numbers(graph: Graph, encoding: Encoding, rng: np.random.Generator) -> np.ndarray:
     shape = (ROWS, *encoding.row_shape[:-1], len(encoding.numeric))
+    if encoding.dtype == "string":
+        return rng.choice(np.array(_known_texts(graph) or [""], object), shape)
     if not encoding.scaled and _makes_indices(graph):
-        numbers = encoding.centre * rng.uniform(size=shape)  # Within an embedding's range.
+        # Whole numbers up to the median lie within an embedding's range.
+        numbers = np.trunc(np.nextafter(encoding.centre + 1, 0) * rng.uniform(size=shape))
     else:
         with np.errstate(over="ignore"):
             numbers = np.nan_to_num(encoding.centre + encoding.spread * rng.normal(size=shape))
@@ -48,10 +64,14 @@ def _numbers(graph: Graph, rng: np.random.Generator) -> np.ndarray:
     return numbers
 
 
+def _known_texts(graph: Graph) -> list[str]:
+    tables = [table for table in graph.lookup_tables if table.key_dtype == tf.string]
+    return sorted(key.decode() for table in tables for key in table.export()[0].numpy())
+
+
 def _makes_indices(graph: Graph) -> bool:
     return any(
-        tf.as_dtype(cast.attr["SrcT"].type).is_floating
-        and tf.as_dtype(cast.attr["DstT"].type).is_integer
+        cast.get_attr("SrcT").is_floating and cast.get_attr("DstT").is_integer
         for cast in graph.operations
-        if cast.op == "Cast"
+        if cast.type == "Cast"
     )

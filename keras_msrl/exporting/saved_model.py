@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from keras_msrl._utils.tensors import Tensor
 from keras_msrl.exporting.graph import METADATA_KEY, Graph
-from keras_msrl.formulas import Tensor
 
 
 def write(graph: Graph, path: Path) -> None:
     frozen, output_names = graph.frozen
     specs, module = graph.specs(tf.string), tf.Module()
-    module.tables = {}
-    for name, column in graph.category_inputs.items():
+    module.tables, module.own_tables = {}, list(graph.lookup_tables)
+    for name, column in graph.categories.items():
         keys, codes, unseen = column.lookup()
         pairs = tf.lookup.KeyValueTensorInitializer(keys, codes, tf.string, tf.int64)
         module.tables[name] = tf.lookup.StaticHashTable(pairs, unseen)
@@ -24,7 +24,7 @@ def write(graph: Graph, path: Path) -> None:
         values = [
             tables[name].lookup(feed[name]) if name in tables else feed[name] for name in specs
         ]
-        return dict(zip(output_names, frozen(*values), strict=True))
+        return dict(zip(output_names, tf.nest.flatten(frozen(*values)), strict=True))
 
     module.serve = tf.function(serve, autograph=False)
     signature = module.serve.get_concrete_function(**specs)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from keras_msrl.files import atomic_path
+from keras_msrl._utils.files import atomic_path
 
 _SEPARATORS = {".csv": ",", ".csv.gz": ",", ".tsv": "\t", ".tsv.gz": "\t"}
 _FORMATS = (*_SEPARATORS, ".parquet")

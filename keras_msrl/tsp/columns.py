@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -61,11 +61,6 @@ class Sample:
 
     def varying(self, side: int) -> list[int]:
         return [axis for axis in self.sides[side] if len(self.columns[axis].values) > 1]
-
-
-def check_count(value: Any, argument: str) -> None:
-    if not isinstance(value, Integral) or value < 1:
-        raise ValueError(f"`{argument}` must be an integer >= 1. Received: {value!r}")
 
 
 def read_sample(x: Any, y: Any) -> Sample:

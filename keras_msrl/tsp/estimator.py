@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from keras_msrl._utils.checks import check_count
 from keras_msrl.tsp.axes import grow_adaptively
-from keras_msrl.tsp.columns import Sample, check_count, read_sample
+from keras_msrl.tsp.columns import Sample, read_sample
 from keras_msrl.tsp.growth import Growth, cyclic_axes, grow_in_turn
 from keras_msrl.tsp.tables import chi_square_score
 from keras_msrl.tsp.tightening import tightening_gain
@@ -70,7 +71,7 @@ def _grow(sample: Sample, min_cell_size: int | None, axes: str) -> Growth:
         raise ValueError(f"`axes` must be one of {list(AXES)}. Received: {axes!r}")
     if min_cell_size is None:
         return _grow_to_default_size(sample, axes)
-    check_count(min_cell_size, "min_cell_size")
+    check_count("min_cell_size", min_cell_size)
     if axes == "cyclic":
         return grow_in_turn(sample, min_cell_size, cyclic_axes(sample))
     return grow_adaptively(sample, min_cell_size)

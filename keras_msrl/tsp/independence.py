@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from keras_msrl.tsp.columns import Sample, check_count, read_sample
+from keras_msrl._utils.checks import check_count
+from keras_msrl.tsp.columns import Sample, read_sample
 from keras_msrl.tsp.tables import Grid, chi_square_score, coarsenings, gain_and_freedom
 
 PERMUTATIONS = 999
@@ -41,7 +42,7 @@ def independence_test(
 
 
 def permutation_test(sample: Sample, seed: int | None, permutations: int) -> IndependenceResult:
-    check_count(permutations, "permutations")
+    check_count("permutations", permutations)
     if not (sample.varying(0) and sample.varying(1)):
         return IndependenceResult(0.0, 1.0)
     pairs = _grid_pairs(sample)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
-from keras_msrl.tsp.columns import check_count
+from keras_msrl._utils.checks import check_count
 from keras_msrl.tsp.plot import plot_cells
 from keras_msrl.tsp.pruning import (
     MinimumCostTrees,
@@ -93,7 +93,7 @@ class Tree:
 
     def best_subtree(self, n_leaves: int) -> "Tree":
         """The most informative pruned tree with exactly `n_leaves` leaves, equation (26)."""
-        check_count(n_leaves, "n_leaves")
+        check_count("n_leaves", n_leaves)
         if n_leaves > self.n_leaves:
             raise ValueError(f"`n_leaves` is {n_leaves}, but the tree has only {self.n_leaves}.")
         return self.with_cuts(MinimumCostTrees(self.left, self.terms).cuts(n_leaves - 1))

@@ -1,0 +1,66 @@
+"""Callbacks that score R on held-out rows without the critic."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_msrl import metrics, tsp
+from keras_msrl.data.columns import Table
+from keras_msrl.data.responses import Response, is_present
+from keras_msrl.data.rows import MIN_ROWS, as_rows
+from keras_msrl.data.weights import unless_equal
+from keras_msrl.model import MSRL
+
+
+class HeldOutScore(keras.callbacks.Callback):
+    """With weights, it scores a sample in which each row's chance follows its weight."""
+
+    model: MSRL
+    name: str
+    most_rows: int
+
+    def __init__(self, x: Any, y: Any, sample_weight: Any = None) -> None:
+        super().__init__()
+        rows = as_rows(x, y, sample_weight)
+        if (weight := unless_equal(rows.weight)) is not None:
+            # No row is repeated, as its copies would pass for dependence. The heaviest are capped.
+            chances = weight / np.quantile(weight, 0.99)
+            rows = rows.take(np.flatnonzero(np.random.default_rng(0).random(len(rows)) < chances))
+        self._rows = rows.sample(self.most_rows).gathered()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        r = self.model.predict(self._rows.x)
+        logs[self.name] = self.score(r, self._rows.y, self.model.response)
+
+    def score(self, r: np.ndarray, y: Table, response: Response) -> float:
+        raise NotImplementedError
+
+
+class TSPInformation(HeldOutScore):
+    """Logs "val_tsp_information": I(R; Y) on (x, y) in nats, estimated without the critic."""
+
+    name, most_rows = "val_tsp_information", 50_000
+
+    def score(self, r: np.ndarray, y: Table, response: Response) -> float:
+        return tsp_information(r, y, response)
+
+
+class DistanceCorrelation(HeldOutScore):
+    """Logs "val_distance_correlation" of R and Y on (x, y): the paper's stopping criterion."""
+
+    name, most_rows = "val_distance_correlation", 1000  # Its cost is quadratic.
+
+    def score(self, r: np.ndarray, y: Table, response: Response) -> float:
+        return metrics.distance_correlation(r, response.linear_targets(response.encode(y)))
+
+
+def tsp_information(r: np.ndarray, y: Table, response: Response) -> float:
+    """Where responses have gaps, the mean over the columns of each one's information."""
+    columns = response.read(y)
+    present = [is_present(column) for column in columns]
+    if np.all(present):
+        return tsp.mutual_information(r, np.column_stack(columns))
+    pairs = zip(columns, present, strict=True)
+    found = [tsp.mutual_information(r[at], own[at]) for own, at in pairs if at.sum() >= MIN_ROWS]
+    return sum(found) / len(columns)

@@ -1,0 +1,108 @@
+"""Everything that metrics.json and the report state in numbers, and the verdict in words."""
+
+import json
+from dataclasses import asdict, dataclass
+
+from keras_msrl import __version__
+from keras_msrl.cli.labelled import Labelled
+from keras_msrl.cli.report.quality import Quality, measure_quality
+from keras_msrl.data.references import reference_name
+from keras_msrl.data.weights import effective_rows
+from keras_msrl.estimators.base import Estimator
+from keras_msrl.prediction.significance import is_nothing_found
+
+FEW_TEST_ROWS = 100
+_AGAINST_LINEAR = {
+    "better": "That is better than",
+    "worse": "That is worse than",
+    "level": "The test rows cannot tell that apart from",
+}
+
+
+@dataclass
+class Source:
+    """Where the rows came from."""
+
+    table: str
+    validation_table: str | None
+    rows_without_target: int
+    left_out: dict[str, str]
+
+
+@dataclass
+class Findings:
+    source: Source
+    training_rows: int  # Including those that stop training, unless another table gave them.
+    test_rows: int
+    effective_test_rows: float  # As many unweighted rows would give figures as precise.
+    columns: dict[str, str]
+    dim: int
+    reference: str | None
+    found_information: bool
+    validation_information: float
+    targets: dict[str, Quality]
+    importance: dict[str, dict[str, float]]
+
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether both the validation rows and the test rows show information."""
+        information = sum(quality.information for quality in self.targets.values())
+        return self.found_information and not is_nothing_found(
+            information, self.effective_test_rows
+        )
+
+    def headline(self) -> str:
+        if not self.found_information:
+            return (
+                "Nothing was found. On held-out rows the columns say no more about the target "
+                "than chance would. Do not use this model."
+            )
+        if not self.is_confirmed:
+            return (
+                "The result is doubtful. The validation rows showed some information about the "
+                "target, but the test rows do not confirm it."
+            )
+        numbers, columns = _counted(self.dim, "number"), _counted(len(self.columns), "column")
+        return f"Information about the target was found: {numbers} made from {columns}."
+
+    def verdicts(self) -> list[str]:
+        lines = []
+        for name, quality in self.targets.items():
+            own = quality.table().iloc[0]
+            is_class = quality.kind == "categorical"
+            figure = f"accuracy {own['Accuracy']}" if is_class else f"RMSE {own['RMSE']}"
+            lines.append(
+                f"{name}: {figure} on {_counted(quality.rows, 'test row')}. "
+                f"{_AGAINST_LINEAR[quality.against_linear]} a linear model on all columns."
+            )
+        if self.effective_test_rows < FEW_TEST_ROWS:
+            lines.append("With so few test rows, these figures are rough.")
+        return lines
+
+    def to_json(self) -> str:
+        content = {"version": __version__, **asdict(self)}
+        return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def assess(estimator: Estimator, source: Source, training: Labelled, test: Labelled) -> Findings:
+    return Findings(
+        source=source,
+        training_rows=len(training.x),
+        test_rows=len(test.x),
+        effective_test_rows=effective_rows(test.weight, len(test.x)),
+        columns={
+            column.name: column.kind for column in estimator.predictor_.schema.encodings[0].columns
+        },
+        dim=estimator.n_components_,
+        reference=reference_name(estimator.reference),
+        found_information=bool(estimator.found_information_),
+        validation_information=float(estimator.mutual_information_),
+        targets=measure_quality(estimator, training, test),
+        importance=estimator.permutation_importance(
+            test.x, test.y, sample_weight=test.weight
+        ).to_dict("index"),
+    )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

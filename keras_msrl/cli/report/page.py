@@ -1,0 +1,138 @@
+"""report.html: its sections, in order."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from keras_msrl import __version__, plots
+from keras_msrl.cli.labelled import Labelled
+from keras_msrl.cli.report.findings import Findings
+from keras_msrl.cli.report.markup import Html, document, picture, table, tag
+from keras_msrl.cli.report.quality import INTERVAL
+from keras_msrl.data.weights import draw_in_proportion
+from keras_msrl.estimators.base import Estimator
+
+MAX_PICTURED_TARGETS = 6
+
+
+def render_page(findings: Findings, estimator: Estimator, test: Labelled, snippet: str) -> str:
+    return document(
+        f"{', '.join(findings.targets)} from {findings.source.table}",
+        tag(
+            "div",
+            tag("p", tag("strong", findings.headline())),
+            *(tag("p", line) for line in findings.verdicts()),
+            css="verdict" if findings.is_confirmed else "verdict alarm",
+        ),
+        *_quality(findings),
+        *_representation(findings, estimator.transform(test.x), test),
+        *_importance(findings),
+        *_training(estimator),
+        *_reading(findings),
+        tag("h2", "Using the model"),
+        tag("p", "In this folder, with only NumPy and onnxruntime installed:"),
+        tag("pre", tag("code", snippet)),
+        tag("p", f"Written by keras-msrl {__version__}."),
+    )
+
+
+def _quality(findings: Findings) -> Iterator[Html]:
+    yield tag("h2", "Quality on test rows")
+    yield tag(
+        "p",
+        f"The {findings.test_rows:,} test rows had no part in training or in stopping it. The "
+        "first line is the model's own prediction from its representation, R. Lines with "
+        "“+ linear” put one ridge or logistic regression on R, on as many principal components "
+        "(PCA) or partial least squares components (PLS), and on all encoded columns.",
+    )
+    if "--weight" in findings.source.left_out.values():
+        yield tag("p", "Every figure, and every baseline, takes the rows' weights into account.")
+    for name, quality in findings.targets.items():
+        yield tag("h3", name)
+        yield table(quality.table(), css="scores")
+        note = f"R holds {quality.information:.2f} nats of information about this target."
+        if quality.interval_coverage is not None:
+            note += f" The {INTERVAL:.0%} intervals hold {quality.interval_coverage:.1%} of rows."
+        yield tag("p", note)
+
+
+def _representation(findings: Findings, r: np.ndarray, test: Labelled) -> Iterator[Html]:
+    kinds = {name: quality.kind for name, quality in findings.targets.items()}
+    pictured = [
+        (name, kind, (r[test.having(name)], test.y[name].dropna()))
+        for name, kind in list(kinds.items())[:MAX_PICTURED_TARGETS]
+    ]
+    yield tag("h2", "The representation")
+    note = "Each point is a test row. Rows that lie close together get similar predictions."
+    if len(pictured) < len(kinds):
+        note += f" The first {len(pictured)} targets are shown."
+    if findings.dim > plots.MAX_COORDINATES:
+        note += f" The first {plots.MAX_COORDINATES} coordinates are shown."
+    yield tag("p", note)
+    if findings.dim > 1:
+        for name, kind, points in pictured:
+            figure = plots.plot_representation(*points, kind=kind)
+            yield picture(figure, f"R coloured by {name}")
+        yield tag("h2", "The target against each coordinate")
+    for name, kind, points in pictured:
+        yield picture(plots.plot_response(*points, kind=kind), f"{name} against R")
+    if findings.reference is not None:
+        yield tag("h2", "R against its reference")
+        yield tag(
+            "p",
+            f"Training pushes R towards the {findings.reference} distribution. The bars are the "
+            "test rows, and should follow the line up to sampling noise.",
+        )
+        drawn = r if test.weight is None else r[draw_in_proportion(test.weight, len(r))]
+        yield picture(plots.plot_reference(drawn, findings.reference), "R against its reference")
+
+
+def _importance(findings: Findings) -> Iterator[Html]:
+    yield tag("h2", "Which columns matter")
+    note = (
+        "The information lost on test rows when a column is shuffled, with its standard error. "
+        "This shows what the model uses, not what causes the target."
+    )
+    if len(findings.importance) > plots.MAX_BARS:
+        note += f" These are the first {plots.MAX_BARS}, and metrics.json has all."
+    yield tag("p", note)
+    rows = pd.DataFrame(findings.importance).T
+    figure = plots.plot_importance(rows.index, rows["information_lost"], rows["standard_error"])
+    yield picture(figure, "Column importance")
+
+
+def _training(estimator: Estimator) -> Iterator[Html]:
+    yield tag("h2", "Training")
+    yield tag("p", "The model keeps the weights of its best epoch on the validation rows.")
+    yield picture(plots.plot_history(estimator.history_), "Training curves")
+    yield tag("h2", "Dimension")
+    if (selection := estimator.dimension_selection_) is None:
+        yield tag(
+            "p",
+            f"The dimension was fixed at {estimator.n_components_}. Pass ",
+            tag("code", "--dim auto"),
+            " to choose it by cross-validation, and to see information against dimension here.",
+        )
+        return
+    yield tag("p", "The smallest dimension that keeps nearly all of the best information seen.")
+    curve = selection.dims, selection.information, selection.standard_errors
+    yield picture(plots.plot_dimensions(*curve, estimator.n_components_), "The dimension curve")
+
+
+def _reading(findings: Findings) -> Iterator[Html]:
+    source = findings.source
+    yield tag("h2", "How the table was read")
+    held_out = (
+        f"{findings.training_rows:,} rows went to training, which set some aside to know when to "
+        f"stop, and {findings.test_rows:,} to the test."
+        if source.validation_table is None
+        else f"All {findings.training_rows:,} rows went to training. Half of "
+        f"{source.validation_table} stopped it, and the other half is the test."
+    )
+    yield tag(
+        "p", f"{held_out} Rows left out for lack of a target: {source.rows_without_target:,}."
+    )
+    roles = {name: f"target, {quality.kind}" for name, quality in findings.targets.items()}
+    roles |= {name: f"left out ({why})" for name, why in source.left_out.items()}
+    yield table(pd.DataFrame((roles | findings.columns).items(), columns=["Column", "Read as"]))

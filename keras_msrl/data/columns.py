@@ -1,0 +1,108 @@
+"""Users' arrays and data frames as typed columns: float64 with NaN for a gap, or text."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+_INFERRED_KINDS = {
+    "boolean": "boolean",
+    "floating": "number",
+    "integer": "number",
+    "mixed-integer-float": "number",
+    "decimal": "number",
+    "timedelta64": "number",
+    "date": "date",
+    "datetime": "date",
+    "datetime64": "date",
+    "string": "category",
+    "bytes": "category",
+    "categorical": "category",
+    "empty": "number",
+}
+
+Table: TypeAlias = np.ndarray | pd.DataFrame  # Raw values, as the user has them.
+
+
+def as_table(data: Any, name: str = "x") -> Table:
+    """A numeric array of at least two axes, or a pandas frame. One axis means one column."""
+    if type(data).__module__.startswith("polars"):
+        data = data.to_pandas()
+    if isinstance(data, pd.Series | pd.Categorical | pd.Index):
+        data = pd.DataFrame(data)
+    if isinstance(data, pd.DataFrame):
+        if not data.columns.is_unique:
+            repeated = data.columns[data.columns.duplicated()][0]
+            raise ValueError(f"`{name}` has more than one column named {repeated!r}.")
+        return data
+    array = np.asarray(data)
+    if array.ndim == 0:
+        raise ValueError(
+            f"`{name}` must be one array or data frame. Received: {type(data).__name__}"
+        )
+    array = array[:, None] if array.ndim == 1 else array
+    return array if array.dtype.kind in "biuf" else pd.DataFrame(array)
+
+
+def names_of(table: Table) -> list[str] | None:
+    """The column names, or None where columns are known by position."""
+    if isinstance(table, pd.DataFrame) and any(isinstance(name, str) for name in table.columns):
+        return [str(name) for name in table.columns]
+    return None
+
+
+def take_rows(table: Table, rows: np.ndarray | slice) -> Table:
+    return table.iloc[rows] if isinstance(table, pd.DataFrame | pd.Series) else table[rows]
+
+
+def row_slices(rows: int, size: int) -> Iterator[slice]:
+    """At most `size` rows at a time. No rows make one empty slice."""
+    return (slice(start, start + size) for start in range(0, max(rows, 1), size))
+
+
+def sample_rows(table: Table, most: int) -> Table:
+    """At most `most` rows. Tables of one length give the same rows, so pairs stay together."""
+    if len(table) <= most:
+        return table
+    return take_rows(table, np.sort(np.random.default_rng(0).choice(len(table), most, False)))
+
+
+def stack_rows(tables: list[Table]) -> Table:
+    if all(isinstance(table, np.ndarray) for table in tables):
+        return np.concatenate(tables)
+    return pd.concat([pd.DataFrame(t) if isinstance(t, np.ndarray) else t for t in tables])
+
+
+def kind_of(values: pd.Series) -> str:
+    """One of "number", "boolean", "date" and "category"."""
+    inferred = types.infer_dtype(values, skipna=True)
+    if inferred not in _INFERRED_KINDS:
+        raise TypeError(
+            f"Column {values.name!r} holds {inferred} values. The argument must be a string, "
+            "a number, a boolean or a date in every row of a column."
+        )
+    return _INFERRED_KINDS[inferred]
+
+
+def to_numbers(values: pd.Series) -> np.ndarray:
+    """Booleans become 0 or 1, durations seconds, and dates Unix seconds (UTC if naive)."""
+    if kind_of(values) == "date":
+        values = pd.to_datetime(values, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
+    if values.dtype.kind == "m":
+        values = values.dt.total_seconds()
+    return values.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def to_labels(values: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each row's position in a list of texts, whose last entry is "" for a gap."""
+    positions, distinct = pd.factorize(values)
+    return positions, [*map(_label_text, distinct), ""]
+
+
+def _label_text(value: Any) -> str:
+    # A gap turns a column of integers into floats, which must not rename its categories.
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return value.decode() if isinstance(value, bytes) else str(value)

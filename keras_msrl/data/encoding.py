@@ -1,0 +1,287 @@
+"""The encoding of one input: one specification, read by training, prediction and the exports."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from keras_msrl._utils.records import record
+from keras_msrl._utils.tensors import Namespace, Tensor
+from keras_msrl.data.columns import (
+    Table,
+    kind_of,
+    names_of,
+    row_slices,
+    take_rows,
+    to_labels,
+    to_numbers,
+)
+
+LINEAR_RANGE = 4.0  # Spreads from the centre, beyond which a value grows as its logarithm.
+CHUNK_VALUES = 2**18  # Values encoded at a time: keeps the float64 temporaries in cache.
+
+
+@record
+@dataclass
+class Column:
+    """One raw column. A category's code is its position in `labels`; any other is one past."""
+
+    name: str
+    kind: str  # "number", "boolean", "date", "category", or "text" that passes unchanged.
+    labels: list[str] = field(default_factory=list)
+    vectors: np.ndarray | None = None  # One row for each code.
+    accepts_numbers: bool = False  # For categories that were numbers in training.
+    is_context: bool = False  # Conditioned on: seen by the critics, not by the representer.
+    levels: np.ndarray | None = None  # The values of a numeric column that is conditioned on.
+    mean_count: int = 0  # How many of the last entries of `vectors` are means of the response.
+
+    def lookup(self) -> tuple[list[str], list[int], int]:
+        """Labels, their codes, and the code of any other. Runtimes refuse an empty table."""
+        return self.labels or [""], list(range(max(1, len(self.labels)))), len(self.labels)
+
+    def read(self, values: pd.Series) -> np.ndarray:
+        kind = kind_of(values)
+        if self.kind == "text":
+            positions, texts = to_labels(values)
+            return np.array(texts, object)[positions]
+        convertible = kind == "number" and (
+            self.accepts_numbers or (self.kind == "boolean" and values.dropna().isin([0, 1]).all())
+        )
+        if kind != self.kind and not convertible:
+            if values.notna().any():
+                raise ValueError(
+                    f"Column {self.name!r} held {self.kind} values in training, "
+                    f"but now holds {kind} values, such as {values.dropna().iloc[0]!r}."
+                )
+            values = pd.Series(np.full(len(values), np.nan))
+        if self.kind != "category":
+            return to_numbers(values)
+        positions, texts = to_labels(values)
+        code_of = {label: code for code, label in enumerate(self.labels)}
+        return np.array([code_of.get(text, len(self.labels)) for text in texts])[positions]
+
+
+class Values(NamedTuple):
+    """An input's rows once they are read, as an exported file also takes them."""
+
+    numbers: Tensor  # Every column that is not a category, on the last axis.
+    codes: list[Tensor]  # One for each category.
+
+    def take(self, rows: slice) -> "Values":
+        return Values(self.numbers[rows], [codes[rows] for codes in self.codes])
+
+
+class Block(NamedTuple):
+    """Adjacent features, or adjacent values of the context."""
+
+    owners: list[str]  # The name of the column behind each.
+    is_context: bool
+    compute: Callable[[Namespace, Values], Tensor]
+
+
+@record
+@dataclass(frozen=True)
+class Encoding:
+    """How raw rows become features. `centre`, `spread` and `gain` cover the numeric columns."""
+
+    columns: list[Column]
+    named: bool
+    row_shape: list[int]  # Of an array's row. For an image the "columns" are its channels.
+    scaled: bool  # If False, numbers pass unchanged.
+    allows_gaps: bool
+    centre: np.ndarray
+    spread: np.ndarray
+    gain: np.ndarray
+    flagged: list[int] = field(default_factory=list)  # Numeric columns with a gap indicator.
+    cycle_columns: list[int] = field(default_factory=list)
+    cycle_periods: list[float] = field(default_factory=list)
+    name: str = "x"
+    is_flat: bool = False  # One of several inputs, which came with one axis.
+    had_gaps: bool = False  # In training.
+    dtype: str = "float32"  # Of the features, as Keras names it.
+
+    @cached_property
+    def numeric(self) -> list[Column]:
+        return [column for column in self.columns if column.kind != "category"]
+
+    @cached_property
+    def categorical(self) -> list[Column]:
+        return [column for column in self.columns if column.kind == "category"]
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """The features and the context, in order."""
+        names = [column.name for column in self.numeric]
+        free = [at for at, column in enumerate(self.numeric) if not column.is_context]
+        numeric = (
+            (free, partial(self._numbers, free)),
+            (self.flagged, self._gaps),
+            (self.cycle_columns * 2, self._cycles),
+        )
+        blocks = [Block([names[at] for at in own], False, how) for own, how in numeric if own]
+        for at, column in enumerate(self.numeric):
+            if column.is_context:
+                width = 1 if column.levels is None else len(column.levels)
+                blocks.append(Block([column.name] * width, True, partial(_levels, column, at)))
+        for at, column in enumerate(self.categorical):
+            owners = [column.name] * np.shape(column.vectors)[1]  # type: ignore[arg-type]
+            blocks.append(Block(owners, column.is_context, partial(_vectors, column, at)))
+        return blocks
+
+    @cached_property
+    def owners(self) -> tuple[list[str], list[str]]:
+        """The name of the column behind each feature, and behind each value of the context."""
+        features, context = (
+            [name for block in self.blocks if block.is_context == side for name in block.owners]
+            for side in (False, True)
+        )
+        return features, context
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        return len(self.owners[0]), len(self.owners[1])
+
+    @property
+    def feature_shape(self) -> tuple[int, ...]:
+        return (*self.row_shape[:-1], self.widths[0])
+
+    @property
+    def has_flat_features(self) -> bool:
+        return self.is_flat and self.widths[0] == 1
+
+    @property
+    def numpy_dtype(self) -> np.dtype:
+        return np.dtype(object if self.dtype == "string" else self.dtype)
+
+    def apply(self, xp: Namespace, values: Values) -> tuple[Tensor | None, list[Tensor]]:
+        """The representer's features, and the parts of the critics' context."""
+        parts: tuple[list[Tensor], list[Tensor]] = [], []
+        for block in self.blocks:
+            parts[block.is_context].append(block.compute(xp, values))
+        features, context = parts
+        if len(features) > 1:
+            return xp.concatenate(features, axis=-1), context
+        return features[0] if features else None, context
+
+    def select(self, table: Table) -> Table:
+        """The training columns of `table`, in their training order."""
+        names = names_of(table)
+        if self.named and names is not None:
+            expected = [column.name for column in self.columns]
+            position = {name: index for index, name in enumerate(names)}
+            if missing := [name for name in expected if name not in position]:
+                raise ValueError(f"Columns seen in training are missing: {missing}")
+            if names != expected:
+                table = pd.DataFrame(table).iloc[:, [position[name] for name in expected]]
+        if list(table.shape[1:]) != self.row_shape:
+            raise ValueError(
+                f"Rows had shape {tuple(self.row_shape)} in training, "
+                f"but `{self.name}` has shape {table.shape}."
+            )
+        return table
+
+    def read(self, table: Table) -> Values:
+        """Of a table that `select` returned."""
+        codes = []
+        if self._holds_only_numbers and _is_numeric(table):
+            numbers = np.asarray(table, dtype=np.float64 if self.scaled else None)
+        else:
+            read = [
+                (column.kind == "category", column.read(values))
+                for column, (_, values) in zip(
+                    self.columns, pd.DataFrame(table).items(), strict=True
+                )
+            ]
+            codes = [values for is_code, values in read if is_code]
+            numbers = np.array([values for is_code, values in read if not is_code])
+            numbers = numbers.reshape(len(self.numeric), len(table)).T
+        if numbers.dtype.kind == "f":
+            self._check_finite(numbers)
+        return Values(numbers, codes)
+
+    def encode(self, table: Table, rows: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The features and the context of `rows`, or of all rows, in the types that train."""
+        table = self.select(table)
+        count = len(table) if rows is None else len(rows)
+        chunks = row_slices(count, max(16, CHUNK_VALUES // int(np.prod(self.row_shape))))
+        context = np.empty((count, self.widths[1]), np.float32)
+        if rows is None and self._leaves_unchanged(table):
+            for chunk in chunks:
+                self.read(table[chunk])  # For its checks.
+            return np.asarray(table), context
+        features = np.empty((count, *self.feature_shape), self.numpy_dtype)
+        for chunk in chunks:
+            part = take_rows(table, chunk if rows is None else rows[chunk])
+            own, conditioned = self.apply(np, self.read(part))
+            if own is not None:
+                features[chunk] = own
+            if conditioned:
+                context[chunk] = np.hstack(conditioned)
+        return features, context
+
+    @cached_property
+    def _holds_only_numbers(self) -> bool:
+        return all(column.kind == "number" for column in self.columns)
+
+    def _leaves_unchanged(self, table: Table) -> bool:
+        is_ready = isinstance(table, np.ndarray) and table.dtype == self.numpy_dtype
+        is_plain = not (self.scaled or self.allows_gaps) and self.widths == (table.shape[-1], 0)
+        return is_ready and is_plain
+
+    def _numbers(self, free: list[int], xp: Namespace, values: Values) -> Tensor:
+        numbers = values.numbers
+        if self.scaled or self.allows_gaps:
+            numbers = xp.where(xp.isnan(numbers), self.centre, numbers)
+        if self.scaled:
+            with np.errstate(over="ignore"):  # `soften` brings an overflow back.
+                numbers = soften(xp, (numbers - self.centre) / self.spread) * self.gain
+        return numbers if len(free) == len(self.numeric) else xp.take(numbers, free, axis=-1)
+
+    def _gaps(self, xp: Namespace, values: Values) -> Tensor:
+        return _indicator(xp, xp.isnan(xp.take(values.numbers, self.flagged, axis=-1)))
+
+    def _cycles(self, xp: Namespace, values: Values) -> Tensor:
+        dates = xp.take(values.numbers, self.cycle_columns, axis=-1)
+        filled = xp.where(xp.isnan(dates), self.centre[self.cycle_columns], dates)
+        turns = xp.clip(filled, -1e13, 1e13) / np.array(self.cycle_periods)
+        angles = (turns - xp.floor(turns)) * np.array([2 * np.pi])
+        return xp.concatenate([xp.sin(angles), xp.sin(angles + np.array([np.pi / 2]))], axis=-1)
+
+    def _check_finite(self, numbers: np.ndarray) -> None:
+        bad = np.isinf(numbers) if self.allows_gaps else ~np.isfinite(numbers)
+        if bad.any():
+            where = tuple(np.argwhere(bad)[0])
+            culprit = f"Column {self.numeric[where[-1]].name!r} of `{self.name}`"
+            if np.isinf(numbers[where]):
+                raise ValueError(f"{culprit} holds an infinite value.")
+            raise ValueError(f"{culprit} holds NaN, and this input takes no gaps. Fill them.")
+
+
+def _levels(column: Column, at: int, xp: Namespace, values: Values) -> Tensor:
+    own = values.numbers[:, at : at + 1]
+    return own if column.levels is None else _indicator(xp, xp.equal(own, column.levels))
+
+
+def _vectors(column: Column, at: int, xp: Namespace, values: Values) -> Tensor:
+    return xp.take(column.vectors, values.codes[at], axis=0)
+
+
+def soften(xp: Namespace, standard: Tensor) -> Tensor:
+    """The identity near zero and logarithmic beyond, so that every input has a finite result."""
+    bounded = xp.clip(standard, -1e9, 1e9)
+    core = xp.clip(bounded, -LINEAR_RANGE, LINEAR_RANGE)
+    excess = bounded - core
+    return core + xp.sign(excess) * xp.log(1 + xp.abs(excess))
+
+
+def _indicator(xp: Namespace, condition: Tensor) -> Tensor:
+    return xp.astype(condition, "float64")
+
+
+def _is_numeric(table: Table) -> bool:
+    if isinstance(table, np.ndarray):
+        return True
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in table.dtypes)

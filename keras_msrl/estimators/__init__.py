@@ -1,0 +1,1 @@
+"""scikit-learn estimators, the intrinsic dimension, importance and the `.msrl` archive."""

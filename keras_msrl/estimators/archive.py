@@ -1,0 +1,61 @@
+"""The `.msrl` file: a zip archive of two JSON documents. It holds no code and no training row."""
+
+import json
+import os
+import zipfile
+import zlib
+from typing import Any
+
+import numpy as np
+
+from keras_msrl import __version__
+from keras_msrl._utils import records
+from keras_msrl._utils.files import atomic_path
+from keras_msrl.data.encoding import Encoding
+from keras_msrl.data.responses import Response
+from keras_msrl.data.schema import Schema
+from keras_msrl.prediction.predictor import Predictor
+from keras_msrl.prediction.table_network import TableNetwork
+
+FORMAT_VERSION = 2
+MAX_BYTES = 2**30
+_HEADER, _CONTENT = "header.json", "model.json"
+
+
+def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
+    header = {"format_version": FORMAT_VERSION, "written_by": f"keras-msrl {__version__}"}
+    with atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as file:
+        file.writestr(_HEADER, json.dumps(header))
+        file.writestr(_CONTENT, records.dumps(content))
+
+
+def read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        with zipfile.ZipFile(path) as file:
+            if sum(member.file_size for member in file.infolist()) > MAX_BYTES:
+                raise ValueError(f"{path} unpacks to more than {MAX_BYTES:,} bytes.")
+            header = json.loads(file.read(_HEADER))
+            if header["format_version"] > FORMAT_VERSION:
+                raise ValueError(
+                    f"{path} has format version {header['format_version']}, from a newer release "
+                    f"than keras-msrl {__version__}. Upgrade keras-msrl to open it."
+                )
+            upgrades = (
+                {"Predictor": _predictor_of_format_1} if header["format_version"] == 1 else {}
+            )
+            return records.loads(file.read(_CONTENT), upgrades)
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        KeyError,
+        TypeError,
+        json.JSONDecodeError,
+    ) as error:
+        raise ValueError(f"{path} is truncated, damaged or not a .msrl file ({error}).") from error
+
+
+def _predictor_of_format_1(
+    encoding: Encoding, weights: list[np.ndarray], response: Response, **unchanged: Any
+) -> Predictor:
+    return Predictor(Schema([encoding], "single", response), TableNetwork(weights), **unchanged)

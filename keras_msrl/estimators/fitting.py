@@ -1,0 +1,110 @@
+"""From rows to a `Predictor` of plain arrays, through `MSRL.fit`."""
+
+import sys
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+
+from keras_msrl._utils.checks import check_count
+from keras_msrl._utils.forks import refuse_forked_child
+from keras_msrl.backends import backend
+from keras_msrl.backends.runtime import Strategy
+from keras_msrl.callbacks.restarts import fit_best
+from keras_msrl.data.rows import MIN_ROWS, Rows
+from keras_msrl.data.schema import Shapes, learn_schema
+from keras_msrl.estimators.settings import Settings
+from keras_msrl.layers import recipe
+from keras_msrl.model import MSRL
+from keras_msrl.prediction.predictor import Predictor
+from keras_msrl.training.plan import default_steps
+
+KEPT_MODELS = 16
+MIN_COMPILED_STEPS = 1800  # A shorter run ends before XLA would have finished compiling it.
+QUIET_SECONDS = 8.0
+
+_idle_models: OrderedDict[str, MSRL] = OrderedDict()
+_lock = threading.Lock()
+
+
+class Result(NamedTuple):
+    predictor: Predictor
+    history: dict[str, list[float]]
+    information: float  # On the test rows, or else on the held-out ones.
+
+
+def train(
+    training: Rows,
+    held_out: Rows,
+    dim: int,
+    settings: Settings,
+    *,
+    seed: int,
+    test: Rows | None = None,
+    callbacks: Sequence[keras.callbacks.Callback] | None = None,
+    progress: bool = False,
+) -> Result:
+    refuse_forked_child()
+    if len(training) < 2 * MIN_ROWS:  # Holding rows out must not make a small table too small.
+        training = training.take(np.resize(np.arange(len(training)), 2 * MIN_ROWS))
+    # Learned here, as its shapes choose the model.
+    schema = learn_schema(training, settings.response, settings.condition_on)
+    hidden = recipe.hidden_sizes(len(training)) if settings.hidden is None else settings.hidden
+    steps = default_steps(len(training)) if settings.steps is None else settings.steps
+    use_xla = check_count("max_steps", steps) >= MIN_COMPILED_STEPS
+    options = {"dim": dim, "reference": settings.reference, "hidden": hidden}
+    with _model_for(options, schema.shapes, use_xla, settings.strategy) as model:
+        model.restart(seed, schema=schema)
+        history = fit_best(
+            model,
+            training,
+            None,
+            held_out,
+            steps=steps,
+            monitor=settings.monitor,
+            n_restarts=settings.n_restarts,
+            callbacks=[*(callbacks or ()), *([_Progress()] if progress else [])],
+        )
+        predictor = replace(model.predictor(), network=model.representer.as_arrays())
+        scores = model.evaluate(test or held_out, verbose=0, return_dict=True)
+    return Result(predictor, history.history, scores["information"])
+
+
+@contextmanager
+def _model_for(
+    options: dict[str, Any], shapes: Shapes, use_xla: bool, strategy: Strategy
+) -> Iterator[MSRL]:
+    """A compiled model, reused where an earlier fit had the same settings and shapes."""
+    is_reusable = strategy is None and not callable(options["reference"])
+    key = repr((options, shapes, use_xla, keras.config.dtype_policy()))
+    with _lock:
+        model = _idle_models.pop(key, None) if is_reusable else None
+    if model is None:
+        with backend.scope(strategy):
+            model = MSRL(**options)
+            model.compile(jit_compile=use_xla)
+    yield model
+    if is_reusable:
+        with _lock:
+            _idle_models[key] = model
+            while len(_idle_models) > KEPT_MODELS:
+                _idle_models.popitem(last=False)
+
+
+class _Progress(keras.callbacks.Callback):
+    """Silent for a short fit. After that, one line on standard error every few seconds."""
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._next = time.monotonic() + QUIET_SECONDS
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if time.monotonic() >= self._next:
+            self._next = time.monotonic() + QUIET_SECONDS / 2
+            done, found = (epoch + 1) / self.params["epochs"], logs["val_information"]
+            print(f"Training: {done:4.0%}, {found:.3f} nats held out", file=sys.stderr, flush=True)

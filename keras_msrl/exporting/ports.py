@@ -1,0 +1,89 @@
+"""What an exported file takes."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+from keras_msrl.data.encoding import Column, Encoding
+from keras_msrl.data.schema import Schema
+from keras_msrl.exporting.names import safe_names
+
+_RULES = {
+    "number": "float64",
+    "boolean": "float64, 0 or 1",
+    "date": "float64, Unix seconds (UTC)",
+    "category": 'string, "" for a gap; an unseen label counts as an average one',
+    "text": "string",
+}
+
+
+@dataclass(frozen=True)
+class Port:
+    """One input of a file: a whole input of the model, or one of its columns."""
+
+    name: str
+    key: str  # What the user calls it.
+    encoding: Encoding
+    column: Column | None = None
+
+    @property
+    def row_shape(self) -> list[int]:
+        return self.encoding.row_shape if self.column is None else []
+
+    @property
+    def kind(self) -> str:
+        if self.column is not None:
+            return self.column.kind
+        return "text" if self.encoding.dtype == "string" else "number"
+
+
+def ports_of(schema: Schema, *, by_name: bool, reserved: Collection[str]) -> list[Port]:
+    """A table goes by column if it has categories or, with `by_name`, if it has names."""
+    ports = []
+    for each in schema.encodings:
+        if each.is_flat or each.categorical or (by_name and each.named):
+            ports += [Port("", column.name, each, column) for column in each.columns]
+        else:
+            ports.append(Port("", each.name, each))
+    keys = [port.key for port in ports]
+    if len(set(keys)) < len(keys):
+        keys = [
+            f"{port.encoding.name}.{port.key}"
+            if keys.count(port.key) > 1 and port.key != port.encoding.name
+            else port.key
+            for port in ports
+        ]
+    named = zip(ports, safe_names(keys, reserved), keys, strict=True)
+    return [replace(port, name=name, key=key) for port, name, key in named]
+
+
+def describe_ports(schema: Schema, ports: list[Port]) -> dict[str, Any]:
+    """The part of the metadata that says how to feed a file."""
+    first = ports[0]
+    is_one_array = schema.packing == "single" and first.column is None
+    if is_one_array:
+        entries = [_entry(replace(first, key=c.name, column=c)) for c in first.encoding.columns]
+    else:
+        entries = [_entry(port) for port in ports]
+    return {
+        # The lowest version that can describe the file, so that a deployed kit goes on reading it.
+        "format_version": 1 if schema.packing == "single" and first.kind != "text" else 2,
+        "row_shape": first.row_shape if is_one_array else None,
+        "allows_gaps": all(encoding.allows_gaps for encoding in schema.encodings),
+        "columns": entries,
+    }
+
+
+def _entry(port: Port) -> dict[str, Any]:
+    allows_gaps = port.encoding.allows_gaps
+    takes_nan = allows_gaps and port.kind not in ("category", "text")
+    entry = {
+        "column": port.key,
+        "input": port.name,
+        "kind": port.kind,
+        "rule": _RULES[port.kind] + (", NaN for a gap" if takes_nan else ""),
+        "allows_gaps": allows_gaps,
+    }
+    if port.column is None:
+        return entry | {"shape": port.row_shape}
+    return entry | ({"categories": port.column.labels} if port.kind == "category" else {})

@@ -1,0 +1,1 @@
+"""The networks and the objective, as Keras layers and pure functions."""

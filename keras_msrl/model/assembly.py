@@ -1,0 +1,82 @@
+"""From the options and the data to a schema, and from that to the model's layers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import keras
+import numpy as np
+
+from keras_msrl._utils.keras_private import all_layers
+from keras_msrl.data.schema import Schema, learn_schema
+from keras_msrl.layers.critics import InformationCritic
+from keras_msrl.layers.final_map import FinalMap
+from keras_msrl.layers.networks import PackedNetwork
+from keras_msrl.layers.options import Options, as_columns
+from keras_msrl.layers.push_forward import PushForwardCritic
+from keras_msrl.layers.representer import Representer
+from keras_msrl.model import own_representer
+from keras_msrl.training.schedule import Schedule
+from keras_msrl.training.sources import Source
+
+
+@dataclass
+class OwnNetworks:
+    """Those that the user passed, by their arguments' names."""
+
+    representer: keras.Layer | None
+    critic: keras.Layer | None
+    reference_critic: keras.Layer | None
+
+    @property
+    def given(self) -> dict[str, keras.Layer]:
+        return {name: network for name, network in vars(self).items() if network is not None}
+
+
+def first_schema(source: Source, options: Options, representer: keras.Layer | None) -> Schema:
+    """This builds a user's `representer`."""
+    rows, context = source.survey().rows, as_columns(options.condition_on)
+    if representer is not None:
+        rows = replace(rows, x=own_representer.arranged(rows.x, representer, context))
+    schema = learn_schema(rows, options.response, context, with_means=source.is_fixed)
+    if representer is None:
+        return own_representer.with_scaling(schema, options.scale_inputs, set())
+    return own_representer.suited(schema, rows.x, representer, options.scale_inputs)
+
+
+def new_layers(
+    options: Options,
+    own: OwnNetworks,
+    schema: Schema,
+    earlier: Schema | None,
+    hidden: Sequence[int],
+    policy: keras.DTypePolicy,
+) -> dict[str, keras.Layer]:
+    """By attribute of the model: what `schema` needs that the layers for an `earlier` one lack."""
+    layers, layout = {}, schema.response.layout
+    if own.representer is not None:
+        own_representer.check_outputs(own.representer, schema, options.dim)
+    elif earlier is None or earlier.shapes.inputs != schema.shapes.inputs:
+        layers["representer"] = Representer(options.dim, hidden, dtype=policy, name="representer")
+        layers["representer"].build({e.name: (None, *e.feature_shape) for e in schema.featured})
+    if earlier is not None and own.critic is not None and earlier.response.layout != layout:
+        raise ValueError(
+            "`y` has new classes or columns, but your `critic` was built for those of the first "
+            "`fit`. Make a new model, with `representer=` this one's."
+        )
+    width = options.dim + schema.context_width
+    layers["critic"] = InformationCritic(options, width, layout, own.critic)
+    if earlier is None:
+        if options.reference is not None:
+            layers["push_forward"] = PushForwardCritic(options, own.reference_critic)
+        layers["schedule"] = Schedule()
+        layers["final_map"] = FinalMap(options.dim, is_spherical=options.reference == "sphere")
+    return layers
+
+
+def draw_weights(networks: Sequence[keras.Layer], seed: int, own: OwnNetworks) -> None:
+    """Of the built-in networks. One inside a user's network is the user's."""
+    rng = np.random.default_rng(seed)
+    kept = {id(layer) for network in own.given.values() for layer in all_layers(network)}
+    for layer in (layer for network in networks for layer in all_layers(network)):
+        if isinstance(layer, PackedNetwork) and id(layer) not in kept:
+            layer.initialise(rng)

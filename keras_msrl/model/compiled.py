@@ -1,0 +1,51 @@
+"""A model's functions, traced on first use. They last until it is compiled or assembled again."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import keras
+import numpy as np
+
+from keras_msrl._utils.tensors import Tensor
+from keras_msrl.backends import backend
+from keras_msrl.backends.runtime import Runtime, Step, Steps
+from keras_msrl.data.batch import Batch
+from keras_msrl.data.schema import Features
+
+
+@dataclass
+class Compiled:
+    runtime: Runtime
+    train_step: Step
+    test_step: Step
+    represent: Callable[[Features], Tensor]
+    changing_variables: Callable[[], list[keras.Variable]]
+
+    def steps(self, optimizer: keras.Optimizer) -> Steps:
+        runtime = replace(self.runtime, variables=[*self.runtime.variables, *optimizer.variables])
+        return backend.compile_steps(self.train_step, runtime, self._warm_up)
+
+    @cached_property
+    def test(self) -> Callable[[Batch], dict[str, np.ndarray]]:
+        return backend.compile_forward(self.test_step, self.runtime)
+
+    @cached_property
+    def outputs(self) -> Callable[[Features], np.ndarray]:
+        return backend.compile_forward(self.represent, self.runtime)
+
+    def are_weights_finite(self) -> bool:
+        return bool(np.isfinite(self._total(())))
+
+    @cached_property
+    def _total(self) -> Callable[[tuple], np.ndarray]:
+        variables = self.changing_variables()
+        return backend.compile_forward(
+            lambda _: sum(backend.xp.sum(variable.value) for variable in variables), self.runtime
+        )
+
+    def _warm_up(self, batch: Batch) -> None:
+        """Trace what a fit needs after its first steps. Any error here recurs at the real call."""
+        self.are_weights_finite()
+        self.test(batch)
+        self.outputs(batch.inputs)

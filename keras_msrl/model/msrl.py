@@ -1,0 +1,775 @@
+"""`MSRL`: Algorithm 1, behind Keras's interface."""
+
+import os
+import random
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_msrl._utils import keras_private
+from keras_msrl._utils.checks import check_count
+from keras_msrl._utils.forks import refuse_forked_child
+from keras_msrl._utils.tensors import Tensor
+from keras_msrl.backends import backend
+from keras_msrl.backends.runtime import Runtime, Steps, Strategy
+from keras_msrl.data.batch import Batch
+from keras_msrl.data.encoding import Values
+from keras_msrl.data.references import SAVED, Reference
+from keras_msrl.data.responses import Response
+from keras_msrl.data.rows import ClassWeights, Rows, check_class_weight, check_row_count
+from keras_msrl.data.schema import Schema
+from keras_msrl.layers import objective, recipe
+from keras_msrl.layers.critics import InformationCritic
+from keras_msrl.layers.final_map import FinalMap
+from keras_msrl.layers.options import Options
+from keras_msrl.layers.push_forward import PushForwardCritic
+from keras_msrl.model import assembly, description, own_representer
+from keras_msrl.model.assembly import OwnNetworks
+from keras_msrl.model.compiled import Compiled
+from keras_msrl.model.description import Description
+from keras_msrl.model.first_values import FirstValues
+from keras_msrl.model.keras_network import KerasNetwork, represent
+from keras_msrl.model.nesting import Hold
+from keras_msrl.prediction import formulas
+from keras_msrl.prediction.conditional import Conditional
+from keras_msrl.prediction.predictor import Predictor
+from keras_msrl.prediction.significance import warn_if_nothing_found
+from keras_msrl.training import loop, opening, optimizers, updates
+from keras_msrl.training.evaluation import Evaluator
+from keras_msrl.training.finalising import Finaliser, calibration_sample
+from keras_msrl.training.metrics import Metrics
+from keras_msrl.training.plan import BLOCK_STEPS, Plan
+from keras_msrl.training.run import Run
+from keras_msrl.training.schedule import Schedule
+from keras_msrl.training.sources import Encoded, Source
+from keras_msrl.training.stepping import check_workers_agree
+
+MOMENT_WEIGHT = 0.03
+
+
+@dataclass
+class _State:
+    """What a model remembers outside Keras's tracking and saving."""
+
+    is_trained: bool = False
+    next_schema: Schema | None = None
+    finaliser: Finaliser | None = None  # Only during a `fit`.
+    first_values: FirstValues = field(default_factory=FirstValues)
+    compiled: Compiled | None = None
+    metrics: Metrics = field(default_factory=Metrics)
+    jit_compile: bool | Literal["auto"] = False
+    hold: Hold = field(default_factory=Hold)
+    trains_as_layer: bool = False
+
+
+@keras.saving.register_keras_serializable(package="keras_msrl")
+class MSRL(keras.Model):
+    """Learns `dim` numbers R(x) that keep what x says about y, and follow a reference.
+
+    >>> model = MSRL(dim=2, seed=0)
+    >>> model.compile()
+    >>> history = model.fit(x, y, validation_split=0.2, verbose=0)  # doctest: +SKIP
+    >>> r = model.predict(x)  # doctest: +SKIP
+
+    Args:
+        dim: The number of coordinates of R.
+        response: "auto", "continuous", "categorical", or one of these per column of y.
+        reference: "uniform", "gaussian", "sphere", a function `sampler(rng, shape)`, or None for
+            standardised, uncorrelated features that a linear model can read.
+        reference_weight: The paper's lambda.
+        divergence: "kl", "js" or "chi2": the information that training maximises.
+        critic: "auto", "density", "separable", "joint", or a Keras model that scores `[y, r]`.
+        pairs: "auto", "normalised", "all" or "permuted": how mismatched pairs are formed.
+        hidden: The representer's layer widths. By default they follow the number of rows.
+        critic_hidden: The critics' layer widths.
+        representer: A Keras model from one input, or a dict or list of them, to shape (n, dim),
+            with a linear last layer.
+        reference_critic: A Keras model from shape (n, dim) to one score per row.
+        condition_on: Categorical columns of x that the critics see and the representer does not.
+        scale_inputs: Whether to learn a scaling of x, or a dict of that by input. By default yes,
+            unless a layer of `representer` may depend on the raw values.
+        seed: Fixes the built-in networks' first weights, the batches and the reference draws.
+    """
+
+    # Saved files name weights after these attributes and the classes of their layers.
+    representer: keras.Layer
+    critic: InformationCritic
+    push_forward: PushForwardCritic | None = None
+    schedule: Schedule
+    final_map: FinalMap
+    schema: Schema
+    hidden: tuple[int, ...]
+    train_function: Steps | None
+
+    def __init__(
+        self,
+        dim: int = 2,
+        *,
+        response: str | Sequence[str] = "auto",
+        reference: Reference = "uniform",
+        reference_weight: float = 2.0,
+        divergence: str = "kl",
+        critic: str | keras.Layer = "auto",
+        pairs: str = "auto",
+        hidden: Sequence[int] | None = None,
+        critic_hidden: Sequence[int] | None = None,
+        representer: keras.Layer | None = None,
+        reference_critic: keras.Layer | None = None,
+        condition_on: Sequence[int | str] | None = None,
+        scale_inputs: bool | Mapping[str, bool] | None = None,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{"autocast": False, **kwargs})
+        own_critic = critic if isinstance(critic, keras.Layer) else None
+        self.options = Options(
+            dim=dim,
+            response=response,
+            reference=reference,
+            reference_weight=reference_weight,
+            divergence=divergence,
+            critic="joint" if own_critic else critic,
+            pairs=pairs,
+            hidden=hidden,
+            critic_hidden=critic_hidden,
+            condition_on=condition_on,
+            scale_inputs=scale_inputs,
+        )
+        if representer is not None and hidden is not None:
+            raise ValueError("Pass `hidden` or `representer`, not both.")
+        if reference_critic is not None and reference is None:
+            raise ValueError("`reference_critic` needs a reference. Received: reference=None")
+        self.seed = None if seed is None else check_count("seed", seed, least=0, most=2**32 - 1)
+        self.reference = reference
+        self.own_critic, self.own_reference_critic = own_critic, reference_critic
+        self.representer = representer
+        self._own = OwnNetworks(representer, own_critic, reference_critic)
+        self._state = _State()
+
+    # Algorithm 1
+
+    def train_step(self, data: Batch) -> dict[str, Tensor]:
+        """Algorithm 1 on one batch: both critics ascend, then the representer descends."""
+        rate, ramp = self._begin_step()
+        dim, critic, push_forward = self.options.dim, self.critic, self.push_forward
+        of_representer, of_critic, of_push_forward = self.role_optimizers
+        targets, weight = data.response, self._reference_weight
+        inputs, descend_representer = updates.forward(
+            self.representer,
+            of_representer,
+            lambda: self._latent(data, training=True),
+            context=data.context,
+            rows=targets.rows,
+            ramp=ramp,
+        )
+
+        # Step 4: with R fixed, D and Q ascend their bounds.
+        def critic_bounds() -> tuple[Tensor, Tensor]:
+            bounds = critic.bounds(inputs, targets, training=True)
+            return bounds.for_critic, ops.stack([bounds.information, bounds.for_representer])
+
+        information, gain = ops.unstack(updates.ascend(critic, of_critic, critic_bounds, rate))
+        logs = {"loss": -gain, "information": information, "bound": gain}
+        if push_forward is not None:
+            draws = push_forward.draws(self.optimizer.iterations.value, targets.rows)
+            bounds = partial(push_forward.bounds, inputs[:dim], draws, training=True)
+            # Q slows down later than R does, so that it has the last word.
+            divergence = updates.ascend(push_forward, of_push_forward, bounds, ops.sqrt(rate))
+            logs |= {"loss": weight * divergence - gain, "reference_divergence": divergence}
+
+        # Step 5: with D and Q fixed, R descends (2.7).
+        def loss(inputs: Tensor) -> Tensor:
+            latent, total = inputs[:dim], -critic.bounds(inputs, targets).for_representer
+            if push_forward is None:
+                return total + MOMENT_WEIGHT * objective.moment_gap(latent, ops.eye(dim))
+            total += MOMENT_WEIGHT * objective.moment_gap(latent, push_forward.covariance.value)
+            return total + ramp * weight * ops.mean(push_forward.score(latent))
+
+        descend_representer(loss, rate)
+        return logs
+
+    def test_step(self, data: Batch) -> dict[str, Tensor]:
+        latent = self._latent(data, training=False)
+        inputs = updates.critic_inputs(latent, data.context)
+        information, gain = self.critic.held_out(inputs, data.response, data.weight)
+        logs = {"loss": -gain, "information": information, "bound": gain}
+        if self.push_forward is not None:
+            draws = self.push_forward.draws(0, ops.shape(latent)[0])
+            divergence = self.push_forward.bounds(ops.transpose(latent), draws, data.weight)[1]
+            loss = self._reference_weight * ops.relu(divergence) - gain
+            logs |= {"loss": loss, "reference_divergence": divergence}
+        return logs
+
+    def _latent(self, batch: Batch, *, training: bool) -> Tensor:
+        outputs = represent(self.representer, self.schema, batch.inputs, training=training)
+        return formulas.latent(backend.xp, outputs, is_spherical=self.options.reference == "sphere")
+
+    def _begin_step(self) -> tuple[Tensor, Tensor]:
+        self.optimizer.iterations.assign_add(1)
+        step = self.optimizer.iterations.value
+        self.schedule.reseed(self._networks[:1], step, backend.replica()[0])
+        self.schedule.reseed(self._networks[1:], step, 512)  # Replicas run the critics alike.
+        rate, ramp = self.schedule.advance()
+        return rate if self.decay else ops.ones(()), ramp
+
+    @property
+    def _reference_weight(self) -> float:
+        return recipe.reference_share(self.options.dim) * self.options.reference_weight
+
+    # Training
+
+    def compile(
+        self,
+        optimizer: optimizers.Choice = None,
+        *,
+        critic_optimizer: optimizers.Choice = None,
+        reference_optimizer: optimizers.Choice = None,
+        decay: bool | None = None,
+        metrics: Any = None,
+        weighted_metrics: Any = None,
+        run_eagerly: bool = False,
+        jit_compile: bool | Literal["auto"] = "auto",
+        steps_per_execution: int = BLOCK_STEPS,
+    ) -> None:
+        """Set the optimizers of R, D and Q. The loss is fixed by the constructor.
+
+        `optimizer` alone serves all three. `decay` multiplies every step by a warm-up and a
+        cosine over each `fit`. By default it is on for the default optimizers only. The metrics
+        score the predicted mean, or the class probabilities.
+        """
+        refuse_forked_child()
+        self._state.metrics = Metrics(metrics, weighted_metrics)
+        self.decay = optimizer is None if decay is None else decay
+        with backend.scope(self.strategy):
+            self.role_optimizers = optimizers.choose_optimizers(
+                (optimizer, critic_optimizer, reference_optimizer),
+                dim=self.options.dim,
+                has_own_representer=self._own.representer is not None,
+            )
+            super().compile(
+                keras.optimizers.MultiOptimizer(self._optimizer_of),
+                run_eagerly=run_eagerly,
+                jit_compile=False,
+                steps_per_execution=steps_per_execution,
+                auto_scale_loss=False,
+            )
+        may_compile = all(layer.supports_jit for layer in keras_private.all_layers(self))
+        self._state.jit_compile = jit_compile if jit_compile != "auto" or may_compile else False
+        keras_private.set_jit_compile(self, bool(self._state.jit_compile))
+        self._state.compiled = None
+        if self._is_assembled:
+            self._build_optimizers()
+
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int | None = None,
+        verbose: int | str = "auto",
+        callbacks: Any = None,
+        validation_split: float = 0.0,
+        validation_data: Any = None,
+        shuffle: bool = True,
+        class_weight: ClassWeights = None,
+        sample_weight: Any = None,
+        initial_epoch: int = 0,
+        steps_per_epoch: int | None = None,
+        validation_steps: int | None = None,
+        validation_batch_size: int | None = None,
+        validation_freq: int | Sequence[int] = 1,
+        *,
+        max_steps: int | None = None,
+    ) -> keras.callbacks.History:
+        """As in Keras, but `batch_size` and `epochs` follow the data if they are not given.
+
+        `max_steps` ends training after exactly so many steps. Held-out figures do not depend on
+        batches, so `validation_batch_size` has no effect.
+        """
+        refuse_forked_child()
+        if not self.compiled:
+            raise ValueError("You must call `compile()` before calling `fit()`.")
+        source = opening.open_source(
+            x, y, sample_weight, class_weight, steps_per_epoch, "steps_per_epoch"
+        )
+        validation = opening.open_validation(validation_data, class_weight, validation_steps)
+        if validation_split and validation is None:
+            source, validation = opening.split_off_last(source, validation_split)
+        survey = source.survey()
+        check_row_count(survey.size)
+        check_class_weight(survey.rows, class_weight)
+        plan = Plan.make(
+            survey.size,
+            batch_size=source.batch_size if batch_size is None else batch_size,
+            steps=steps_per_epoch if source.is_fixed else None,
+            epochs=epochs,
+            max_steps=max_steps,
+            shuffle=shuffle,
+        )
+        with self._state.hold.released():
+            sample = self._prepare(source, validation)
+            if verbose and self.options.response == "auto":
+                kinds = zip(self.response.names, self.response.kinds, strict=True)
+                print("Response:", ", ".join(f"{name} is {kind}" for name, kind in kinds))
+            listed = self._callbacks(callbacks, verbose, plan.epochs, plan.steps, add_history=True)
+            scorer = self._evaluator().epoch_scorer(source, validation, validation_freq, listed)
+            try:
+                run = self._run(sample)
+                loop.train(
+                    run, source, plan, listed, initial_epoch=initial_epoch, score_epoch=scorer
+                )
+            finally:
+                finaliser, self._state.finaliser = self._state.finaliser, None
+                if finaliser is not None:
+                    finaliser.update()
+        if self._state.hold.is_in_use:
+            self._hold_weights()  # New classes bring new weights.
+        if validation is not None and (found := self.history.history.get("val_information")):
+            warn_if_nothing_found(max(found), validation.survey().effective_size)
+        return self.history
+
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        sample_weight: Any = None,
+        steps: int | None = None,
+        callbacks: Any = None,
+        return_dict: bool = False,
+    ) -> Any:
+        """The values of `metrics_names` on the whole of the data, whatever `batch_size` is."""
+        self._check_trained()
+        source = opening.open_source(x, y, sample_weight, None, steps, "steps")
+        source.bind(self.schema)
+        logs = self._evaluator().evaluate(source, self._callbacks(callbacks, verbose, 1, None))
+        return logs if return_dict else [logs[name] for name in self.metrics_names]
+
+    def test_on_batch(
+        self, x: Any, y: Any, sample_weight: Any = None, return_dict: bool = False
+    ) -> Any:
+        return self.evaluate(x, y, verbose=0, sample_weight=sample_weight, return_dict=return_dict)
+
+    def train_on_batch(self, *args: Any, **kwargs: Any) -> None:
+        raise NotImplementedError(
+            "MSRL learns its scaling and calibration from the whole data set. Use `fit`, with a "
+            "`tf.data.Dataset` or a generator for data that arrives in batches."
+        )
+
+    def restart(self, seed: int, *, schema: Schema | None = None) -> None:
+        """Forget all training. A `fit` on data of the same shape then reuses the compiled loop.
+
+        Networks of your own go back to the weights that they had before this object's first
+        `fit`, and their frozen layers are left alone. `schema` saves the next `fit` learning one.
+        """
+        state = self._state
+        self.seed, state.is_trained, state.next_schema = seed, False, schema
+        if self._is_assembled:
+            of_optimizer = self.optimizer.variables if self.compiled else []
+            state.first_values.restore([*self.changing_variables, *of_optimizer])
+
+    def finalize(self) -> None:
+        """Bring the calibration up to date with the weights. Every use of the model calls this."""
+        if self._state.finaliser is not None:
+            self._state.finaliser.update()
+
+    def mark_changed(self) -> None:
+        """For a callback that has assigned to weights."""
+        if self._state.finaliser is not None:
+            self._state.finaliser.is_stale = True
+
+    def held_out_rows(self) -> Rows | None:
+        """During a `fit` with validation data, a sample of that data."""
+        sample = self._state.finaliser and self._state.finaliser.held_out
+        return sample.rows if sample else None
+
+    def make_train_function(self, force: bool = False) -> Steps:
+        if force or self.train_function is None:
+            self.train_function = self._compiled.steps(self.optimizer)
+        return self.train_function
+
+    def make_test_function(self, force: bool = False) -> Callable[[Batch], dict[str, np.ndarray]]:
+        if force:
+            self._state.compiled = None
+        return self._compiled.test
+
+    @property
+    def metrics_names(self) -> list[str]:
+        divergence = ["reference_divergence"] if self.options.reference else []
+        return ["loss", "information", "bound", *divergence, *self._state.metrics.names]
+
+    @property
+    def response(self) -> Response:
+        return self.schema.response
+
+    @property
+    def strategy(self) -> Strategy:
+        return keras_private.strategy_of(self)
+
+    @property
+    def changing_variables(self) -> list[keras.Variable]:
+        """Those that a training step changes."""
+        with self._state.hold.released():
+            statistics = [
+                v for own in self._own.given.values() for v in updates.running_statistics(own)
+            ]
+            return [*self.trainable_variables, *statistics]
+
+    def _prepare(self, source: Source, validation: Source | None) -> Encoded:
+        """Check the data and get ready for it. Return a sample of the training rows."""
+        state, rows = self._state, source.survey().size
+        schema, was_trained = self._schema_for(source), state.is_trained
+        state.metrics.check(schema.response)
+        source.bind(schema, is_training=True)
+        if validation is not None:
+            validation.bind(schema)
+        sample = calibration_sample(source, schema.values_per_row)
+        check_workers_agree(self.strategy, sample.batch)
+        hidden = self.options.hidden
+        self._assemble(schema, recipe.hidden_sizes(rows) if hidden is None else hidden)
+        state.first_values.note(v for own in self._own.given.values() for v in own.weights)
+        if not was_trained:
+            self._initialise(random.getrandbits(31) if self.seed is None else self.seed)
+        self.critic.set_shares(schema.response)
+        if self._own.representer is None:
+            is_continuous = bool(schema.response.grids)
+            self.representer.adapt(
+                schema.pack(sample.batch.inputs), rows, is_continuous=is_continuous
+            )
+        state.finaliser = Finaliser(
+            self._read_predictor,
+            self.final_map,
+            self.critic,
+            sample,
+            validation,
+            bank=self.push_forward and self.push_forward.bank.numpy,
+            # These are independent normals on the latent scale.
+            can_rotate=self.options.reference in ("uniform", "gaussian"),
+            was_trained=was_trained and self.schedule.ramp.numpy() > 0,
+        )
+        state.is_trained, state.next_schema = True, None
+        return sample
+
+    def _schema_for(self, source: Source) -> Schema:
+        if self._state.is_trained:
+            return self.schema.widened(source.survey().rows)
+        with backend.scope(self.strategy):
+            given = self._state.next_schema
+            return given or assembly.first_schema(source, self.options, self._own.representer)
+
+    def _assemble(self, schema: Schema, hidden: Sequence[int]) -> None:
+        """Take `schema`, and create whichever layers it needs that the model lacks."""
+        earlier = self.schema if self._is_assembled else None
+        if earlier is not None and earlier.shapes == schema.shapes:
+            self.schema = schema
+            return
+        self.hidden = tuple(hidden) if earlier is None else self.hidden
+        with backend.scope(self.strategy):
+            arguments = self.options, self._own, schema, earlier, self.hidden, self.dtype_policy
+            layers = assembly.new_layers(*arguments)
+        if earlier and self._state.is_trained and schema.response.extends(earlier.response):
+            assembly.draw_weights([layers["critic"]], int(self.schedule.seed.numpy()), self._own)
+            layers["critic"].inherit(self.critic, earlier.response, schema.response)
+        for name, layer in layers.items():
+            keras_private.set_layer(self, name, layer)
+        self.schema, self.built, self._state.compiled = schema, True, None
+        if self.compiled and earlier is None:
+            self._build_optimizers()
+        elif self.compiled:  # An optimizer serves the variables that it was built for.
+            roles = zip(optimizers.ROLES, self.role_optimizers, strict=True)
+            with backend.scope(self.strategy):
+                fresh = {role: keras_private.copy_optimizer(own, own.name) for role, own in roles}
+            self.compile(**self._compile_arguments() | fresh)
+
+    def _initialise(self, seed: int) -> None:
+        """Draw the built-in networks' weights and the reference bank."""
+        seed = backend.from_each_worker(self.strategy, seed)[0]
+        assembly.draw_weights(self._networks, seed, self._own)
+        self.critic.set_tuning(None)
+        self.schedule.seed.assign(seed % 2**31)
+        self.schedule.ramp.assign(0.0)
+        # A saved file holds no sampler, so its bank stays.
+        if self.push_forward and (
+            self.reference != SAVED or not self.push_forward.bank.numpy().any()
+        ):
+            self.push_forward.fill_bank(self.reference, seed)
+
+    def _optimizer_of(self, variable: keras.Variable) -> keras.Optimizer:
+        roles = zip(self._networks, self.role_optimizers, strict=False)
+        return next(own for network, own in roles if any(variable is v for v in network.variables))
+
+    def _build_optimizers(self) -> None:
+        with backend.scope(self.strategy), self._state.hold.released():
+            self.optimizer.build(self.trainable_variables)
+        self._state.first_values.note(self.optimizer.variables)
+
+    def _run(self, sample: Encoded) -> Run:
+        # Class borders settle midway between the values of a lattice.
+        has_jitter = self._own.representer is None and not self.response.grids
+        inputs = sample.batch.inputs if has_jitter else {}
+        return Run(
+            steps=self.make_train_function(),
+            block_steps=self.steps_per_execution,
+            weights=self.changing_variables,
+            are_finite=self._compiled.are_weights_finite,
+            note_change=self.mark_changed,
+            optimizer=self.optimizer,
+            schedule=self.schedule,
+            strategy=self.strategy,
+            jitter={name: recipe.jitter_widths(features) for name, features in inputs.items()},
+        )
+
+    def _evaluator(self) -> Evaluator:
+        test, rows = self.make_test_function(), self._network().chunk_rows
+        return Evaluator(test, rows, self._state.metrics, self.predictor)
+
+    @property
+    def _compiled(self) -> Compiled:
+        state, note_jit = self._state, partial(keras_private.set_jit_compile, self)
+        state.compiled = state.compiled or Compiled(
+            Runtime(self.variables, self.strategy, self.run_eagerly, state.jit_compile, note_jit),
+            self.train_step,
+            self.test_step,
+            partial(represent, self.representer, self.schema),
+            lambda: self.changing_variables,
+        )
+        return state.compiled
+
+    def _callbacks(
+        self, callbacks: Any, verbose: int | str, epochs: int, steps: int | None, **options: bool
+    ) -> keras.callbacks.CallbackList:
+        if isinstance(callbacks, keras.callbacks.CallbackList):
+            callbacks = callbacks.callbacks
+        sizes = {"verbose": verbose, "epochs": epochs, "steps": steps}
+        listed = keras.callbacks.CallbackList(
+            callbacks, add_progbar=verbose != 0, model=self, **sizes, **options
+        )
+        keras_private.call_in_order(listed)
+        return listed
+
+    @property
+    def _is_assembled(self) -> bool:
+        return hasattr(self, "schema")
+
+    @property
+    def _networks(self) -> list[keras.Layer]:
+        """R, D and any Q."""
+        return [self.representer, self.critic, *filter(None, [self.push_forward])]
+
+    # Using the model
+
+    def predictor(self) -> Predictor:
+        """The source of `predict`, `conditional` and `export`."""
+        self._check_trained()
+        return self._read_predictor()
+
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: int | str = 0,
+        steps: int | None = None,
+        callbacks: Any = None,
+    ) -> np.ndarray:
+        """R(x), as float32 of shape (n, dim). `batch_size` bounds the rows in memory at once."""
+        predictor = self.predictor()
+        results: list[np.ndarray] = []
+        listed = self._callbacks(callbacks, verbose, 1, steps)
+        listed.on_predict_begin()
+        for part in opening.parts_of(x, steps, is_list=self.schema.packing == "list"):
+            for values in predictor.transform_chunks(part, batch_size):
+                listed.on_predict_batch_begin(len(results))
+                results.append(values.astype(np.float32))
+                listed.on_predict_batch_end(len(results) - 1, {"outputs": results[-1]})
+        listed.on_predict_end()
+        return np.concatenate(results)
+
+    def predict_on_batch(self, x: Any) -> np.ndarray:
+        return self.predict(x)
+
+    def conditional(self, x: Any) -> Conditional:
+        """The distribution of Y given R(x): `.mean()`, `.quantiles(levels)`, `.probabilities()`."""
+        predictor = self.predictor()
+        parts = opening.parts_of(x, None, is_list=self.schema.packing == "list")
+        return predictor.conditional_on(np.concatenate(list(map(predictor.infer, parts))))
+
+    def export(
+        self,
+        filepath: str | os.PathLike[str],
+        format: str = "tf_saved_model",
+        verbose: bool | None = None,
+        *,
+        outputs: Sequence[str] = ("representation",),
+        quantiles: Sequence[float] = (0.05, 0.5, 0.95),
+    ) -> None:
+        """Write "onnx" or "tf_saved_model", which takes raw inputs and needs no Keras.
+
+        `outputs` are any of "representation", "prediction", "quantiles" and "probabilities", and
+        `quantiles` are the levels of the third.
+        """
+        if keras.backend.backend() != "tensorflow":
+            raise ValueError(
+                "Export needs the TensorFlow back end. Save, and load the model there."
+            )
+        from keras_msrl.exporting import Graph, Outputs, export
+
+        predictor, layer = self.predictor(), self.representer
+        network = replace(self._network(), constants=[(v, v.numpy()) for v in layer.variables])
+        graph = Graph(
+            Outputs(replace(predictor, network=network), outputs, quantiles, "float32"),
+            by_name=False,
+            layer_names=[each.name for each in keras_private.all_layers(layer)],
+            lookup_tables=own_representer.lookup_tables(layer),
+        )
+        export(graph, filepath, format)
+        if verbose:
+            print(f"Saved {filepath}, with the inputs {[port.name for port in graph.ports]}.")
+
+    def __call__(self, x: Any, *args: Any, **kwargs: Any) -> Tensor:
+        self._check_trained()
+        leaves = keras.tree.flatten(x)
+        if any(isinstance(leaf, keras.KerasTensor) for leaf in leaves):
+            self._hold_weights()
+        elif not any(ops.is_tensor(leaf) for leaf in leaves):
+            return ops.convert_to_tensor(self.predict(x))
+        return super().__call__(x, *args, **kwargs)
+
+    def call(self, x: Any) -> Tensor:
+        """R, from tensors of raw values. The representer is always in inference mode."""
+        if keras_private.is_called_by_another(self):
+            self._hold_weights()
+        xp, widest, values = backend.xp, backend.WIDEST_FLOAT, []
+        for encoding, tensor in zip(self.schema.encodings, self.schema.unpack(x), strict=True):
+            if encoding.categorical:
+                raise ValueError("This model has text columns, so it takes a frame, not a tensor.")
+            numbers = tensor if encoding.dtype == "string" else xp.astype(tensor, widest)
+            values.append(Values(numbers if len(numbers.shape) > 1 else numbers[:, None], []))
+        quantiles = self.push_forward and self.push_forward.quantiles
+        calibration = self.final_map.read(quantiles, lambda v: xp.astype(v.value, widest))
+        predictor = Predictor(self.schema, self._network(), calibration, [])
+        return xp.astype(predictor.representation(xp, values), "float32")
+
+    def compute_output_spec(self, x: Any, **kwargs: Any) -> keras.KerasTensor:
+        return keras.KerasTensor((keras.tree.flatten(x)[0].shape[0], self.options.dim), "float32")
+
+    def compute_output_shape(self, input_shape: Any) -> tuple:
+        rows = keras.tree.flatten(keras.tree.map_shape_structure(lambda s: s[0], input_shape))[0]
+        return (rows, self.options.dim)
+
+    @property
+    def trainable(self) -> bool:
+        """Set it to True to let a larger model that holds this one train the representer."""
+        return super().trainable
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        self._state.hold.release()
+        keras.Model.trainable.fset(self, value)
+        self._state.trains_as_layer = bool(value)
+        if self._state.hold.is_in_use:
+            self._hold_weights()
+
+    def _hold_weights(self) -> None:
+        networks = self._networks[1:] if self._state.trains_as_layer else self._networks
+        self._state.hold.take([variable for network in networks for variable in network.weights])
+
+    def _check_trained(self) -> None:
+        if not self._state.is_trained:
+            raise ValueError("The model has not been trained. Call `fit` first.")
+        self.finalize()
+
+    def _read_predictor(self) -> Predictor:
+        quantiles = self.push_forward and self.push_forward.quantiles
+        calibration = self.final_map.read(quantiles, lambda v: v.numpy().astype(np.float64))
+        models = self.critic.column_models(self.response)
+        return Predictor(self.schema, self._network(), calibration, models)
+
+    def _network(self) -> KerasNetwork:
+        return KerasNetwork(self.representer, self.schema, self._compiled.outputs)
+
+    # Saving
+
+    def describe(self) -> str:
+        return Description(self.schema, self.hidden).dumps()
+
+    def save(self, filepath: str | os.PathLike[str], overwrite: bool = True, **kwargs: Any) -> None:
+        if Path(filepath).suffix != ".keras":
+            raise ValueError(f"`filepath` must end in .keras. Received: {filepath}")
+        description.write_whole(partial(super().save, **kwargs), filepath, overwrite=overwrite)
+
+    def save_weights(self, filepath: str | os.PathLike[str], overwrite: bool = True) -> None:
+        description.write_whole(super().save_weights, filepath, overwrite=overwrite)
+
+    def load_weights(self, filepath: str | os.PathLike[str], **kwargs: Any) -> None:
+        """As in Keras. A `.weights.h5` file also loads into a model that has seen no data."""
+        if not self._is_assembled and str(filepath).endswith(".weights.h5"):
+            self._restore(Description.of_weights_file(filepath))
+        super().load_weights(filepath, **kwargs)
+
+    def get_weights(self) -> list[np.ndarray]:
+        self.finalize()
+        return super().get_weights()
+
+    def set_weights(self, weights: list[np.ndarray]) -> None:
+        super().set_weights(weights)
+        self.mark_changed()
+
+    def save_own_variables(self, store: Any) -> None:
+        # Keras calls this before it reads any inner layer, however the saving began.
+        self.finalize()
+        if self._state.is_trained:
+            store[description.KEY] = np.frombuffer(self.describe().encode(), np.uint8)
+
+    def load_own_variables(self, store: Any) -> None:
+        if description.KEY in store.keys():  # noqa: SIM118
+            self._restore(Description.loads(store[description.KEY][()].tobytes()))
+        self.mark_changed()
+
+    def get_config(self) -> dict[str, Any]:
+        config = keras.Layer.get_config(self) | asdict(self.options)
+        serialize = keras.saving.serialize_keras_object
+        config |= {name: serialize(network) for name, network in self._own.given.items()}
+        return config | {"seed": self.seed, "trains_as_layer": self._state.trains_as_layer}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "MSRL":
+        deserialize = keras.saving.deserialize_keras_object
+        arguments = {name: deserialize(value, custom_objects) for name, value in config.items()}
+        trains_as_layer = arguments.pop("trains_as_layer", False)
+        model = cls(**arguments)
+        model._state.trains_as_layer = trains_as_layer
+        return model
+
+    def get_build_config(self) -> dict[str, str] | None:
+        return {description.KEY: self.describe()} if self._state.is_trained else None
+
+    def build_from_config(self, config: dict[str, str]) -> None:
+        self._restore(Description.loads(config[description.KEY]))
+
+    def get_compile_config(self) -> dict[str, Any]:
+        arguments = self._compile_arguments() if self.compiled else {}
+        return keras.saving.serialize_keras_object(arguments)
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        self.compile(**keras.saving.deserialize_keras_object(config))
+
+    def _compile_arguments(self) -> dict[str, Any]:
+        return {
+            **dict(zip(optimizers.ROLES, self.role_optimizers, strict=True)),
+            **self._state.metrics.given,
+            "decay": self.decay,
+            "run_eagerly": self.run_eagerly,
+            "jit_compile": self._state.jit_compile,
+            "steps_per_execution": self.steps_per_execution,
+        }
+
+    def _restore(self, saved: Description) -> None:
+        self._assemble(*saved)
+        self._state.is_trained = True

@@ -1,0 +1,1 @@
+"""All that follows training: the predictor, the conditional law and the calibration. No Keras."""

@@ -1,0 +1,99 @@
+"""The one path from raw rows to R and to the law of y: in NumPy, and traced for the exports."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from keras_msrl._utils.records import record
+from keras_msrl._utils.tensors import Namespace, Tensor
+from keras_msrl.data.batch import Batch
+from keras_msrl.data.columns import row_slices
+from keras_msrl.data.encoding import Values
+from keras_msrl.data.schema import Features, Schema
+from keras_msrl.prediction import formulas
+from keras_msrl.prediction.calibration import Calibration
+from keras_msrl.prediction.conditional import ColumnModel, Conditional
+
+READ_ROWS = 2**14  # Many, as each column of a data frame has a fixed cost.
+READ_VALUES = 2**22
+
+
+class Network(Protocol):
+    """A trained representer."""
+
+    @property
+    def chunk_rows(self) -> int:
+        """How many rows to give it at a time."""
+
+    def __call__(self, xp: Namespace, features: Features) -> Tensor:
+        """Its outputs, of shape (n, dim), in the widest float that `xp` has."""
+
+
+@record
+@dataclass
+class Predictor:
+    schema: Schema
+    network: Network
+    calibration: Calibration
+    models: list[ColumnModel]
+
+    @property
+    def dim(self) -> int:
+        return len(self.calibration.centre)
+
+    def transform(self, x: Any) -> np.ndarray:
+        return np.concatenate(list(self.transform_chunks(x)))
+
+    def transform_chunks(self, x: Any, most_rows: int | None = None) -> Iterator[np.ndarray]:
+        return self._chunks(x, self.representation, most_rows)
+
+    def conditional(self, x: Any) -> Conditional:
+        return self.conditional_on(self.infer(x))
+
+    def infer(self, x: Any) -> np.ndarray:
+        """`critic_inputs` of raw rows."""
+        return np.concatenate(list(self._chunks(x, self.critic_inputs)))
+
+    def conditional_on(self, critic_inputs: np.ndarray) -> Conditional:
+        return Conditional(self.schema.response, self.models, critic_inputs)
+
+    def critic_inputs(self, xp: Namespace, values: Sequence[Values]) -> Tensor:
+        """The latent values, followed by any context."""
+        features, context = self.schema.apply(xp, values)
+        return self.from_outputs(xp, self.network(xp, features), context)
+
+    def critic_inputs_of(self, batch: Batch) -> np.ndarray:
+        """`critic_inputs` of rows that are encoded already."""
+        outputs = [
+            self.network(np, {name: values[chunk] for name, values in batch.inputs.items()})
+            for chunk in row_slices(batch.response.rows, self.network.chunk_rows)
+        ]
+        context = [] if batch.context is None else [batch.context]
+        return self.from_outputs(np, np.concatenate(outputs), context)
+
+    def from_outputs(self, xp: Namespace, outputs: Tensor, context: list[Tensor]) -> Tensor:
+        """`critic_inputs`, from the network's outputs."""
+        latent = formulas.latent(xp, outputs, is_spherical=self.calibration.is_spherical)
+        return xp.concatenate([latent, *context], axis=1) if context else latent
+
+    def representation(self, xp: Namespace, values: Sequence[Values]) -> Tensor:
+        return self.calibrated(xp, self.critic_inputs(xp, values))
+
+    def calibrated(self, xp: Namespace, critic_inputs: Tensor) -> Tensor:
+        latent = critic_inputs[:, : self.dim] if self.schema.context_width else critic_inputs
+        return self.calibration.apply(xp, latent)
+
+    def _chunks(
+        self,
+        x: Any,
+        function: Callable[[Namespace, list[Values]], np.ndarray],
+        most_rows: int | None = None,
+    ) -> Iterator[np.ndarray]:
+        size = most_rows or self.network.chunk_rows
+        chunks_at_once = min(READ_ROWS, READ_VALUES // self.schema.values_per_row) // size
+        for part in self.schema.select(x).chunks(size * max(1, chunks_at_once)):
+            values = self.schema.read(part)
+            for rows in row_slices(len(part), size):
+                yield function(np, [own.take(rows) for own in values])

@@ -1,0 +1,89 @@
+"""Held-out figures, over chunks that are as large as memory allows, whatever the batches were."""
+
+from collections import Counter
+from collections.abc import Callable, Container
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+
+from keras_msrl.data.batch import Batch
+from keras_msrl.data.weights import or_ones, unless_equal
+from keras_msrl.prediction.predictor import Predictor
+from keras_msrl.training.loop import Scores
+from keras_msrl.training.metrics import Metrics
+from keras_msrl.training.sources import Encoded, Source, take_batch
+
+METRIC_ROWS = 2000  # Of the training rows.
+
+
+@dataclass
+class Evaluator:
+    test: Callable[[Batch], dict[str, np.ndarray]]  # `test_step`, compiled.
+    chunk_rows: int
+    metrics: Metrics
+    predictor: Callable[[], Predictor]  # As the model stands when it is called.
+
+    def evaluate(self, source: Source, callbacks: keras.callbacks.CallbackList) -> Scores:
+        callbacks.on_test_begin()
+        source.rewind()
+        predictor = self.predictor() if self.metrics else None
+        self.metrics.reset()
+        totals: Counter = Counter()
+        mass, step, logs = 0.0, 0, {}
+        for buffer in source.buffers():
+            chunks = -(-len(buffer.rows) // self.chunk_rows)
+            for start in range(chunks):
+                # Strided, so that each chunk spans rows that are sorted by their response.
+                rows = slice(start, None, chunks)
+                own = or_ones(buffer.rows.weight, len(buffer.rows))[rows].sum()
+                callbacks.on_test_batch_begin(step)
+                scores = self.test(_with_unit_weights(take_batch(buffer.batch, rows)))
+                totals.update({name: float(value) * own for name, value in scores.items()})
+                mass, step = mass + own, step + 1
+                logs = {name: float(total / mass) for name, total in totals.items()}
+                callbacks.on_test_batch_end(step - 1, logs)
+            if predictor is not None:
+                self._observe(predictor, buffer)
+        if not step:
+            raise ValueError("There are no rows to evaluate.")
+        logs |= self.metrics.result()
+        callbacks.on_test_end(logs)
+        return logs
+
+    def epoch_scorer(
+        self,
+        training: Source,
+        validation: Source | None,
+        frequency: int | Container[int],
+        callbacks: keras.callbacks.CallbackList,
+    ) -> Callable[[int], Scores] | None:
+        """From an epoch to the logs that its steps do not give. None if there are no such logs."""
+        sample = training.sample(METRIC_ROWS, by_weight=False) if self.metrics else None
+
+        def score(epoch: int) -> Scores:
+            logs = {}
+            if sample is not None:
+                self.metrics.reset()
+                self._observe(self.predictor(), sample)
+                logs = self.metrics.result()
+            if validation is not None and _is_due(epoch + 1, frequency):
+                logs |= {f"val_{k}": v for k, v in self.evaluate(validation, callbacks).items()}
+            return logs
+
+        return None if sample is None and validation is None else score
+
+    def _observe(self, predictor: Predictor, buffer: Encoded) -> None:
+        inputs, rows = predictor.critic_inputs_of(buffer.batch), buffer.rows
+        self.metrics.update(predictor, inputs, rows.y, rows.weight)
+
+
+def _is_due(epochs: int, frequency: int | Container[int]) -> bool:
+    return epochs in frequency if isinstance(frequency, Container) else epochs % frequency == 0
+
+
+def _with_unit_weights(batch: Batch) -> Batch:
+    """Of mean 1, and positive in float32."""
+    if (weight := unless_equal(batch.weight)) is not None:
+        weight = np.maximum(weight / weight.mean(), 1e-20).astype(np.float32)
+    return batch._replace(weight=weight)

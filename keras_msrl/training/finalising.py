@@ -1,0 +1,97 @@
+"""What is computed after training: the calibration of R, and the tuning of the critics."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from keras_msrl.data.responses import slices
+from keras_msrl.data.weights import draw_in_proportion, unless_equal
+from keras_msrl.layers.critics import InformationCritic
+from keras_msrl.layers.final_map import FinalMap
+from keras_msrl.prediction.calibration import (
+    Calibration,
+    follow_earlier,
+    follow_reference,
+    order_by_usefulness,
+)
+from keras_msrl.prediction.predictor import Predictor
+from keras_msrl.training.sources import Encoded, Source, rows_per_buffer, take_batch
+
+CALIBRATION_ROWS = 20_000
+TEMPERATURE_ROWS = 2000
+
+
+def calibration_sample(source: Source, values_per_row: int) -> Encoded:
+    return source.sample(min(CALIBRATION_ROWS, max(1024, rows_per_buffer(values_per_row) // 4)))
+
+
+class Finaliser:
+    """Lives for one `fit`. Its work depends on the weights and its samples alone, so it can recur.
+
+    `predictor` reads the weights as they stand. `bank` holds the reference's draws, if there is
+    one, and `can_rotate` says that any rotation of them follows the reference as well. If the
+    model `was_trained`, R stays as near to what it was as the new weights allow.
+    """
+
+    def __init__(
+        self,
+        predictor: Callable[[], Predictor],
+        final_map: FinalMap,
+        critic: InformationCritic,
+        training: Encoded,
+        validation: Source | None,
+        *,
+        bank: Callable[[], np.ndarray] | None,
+        can_rotate: bool,
+        was_trained: bool,
+    ) -> None:
+        self._predictor, self._final_map, self._critic = predictor, final_map, critic
+        self._training, self._validation = training, validation
+        self._bank, self._can_rotate = bank, can_rotate
+        weight = unless_equal(training.rows.weight)
+        self._population = (
+            slice(None) if weight is None else draw_in_proportion(weight, CALIBRATION_ROWS)
+        )
+        self._earlier: tuple[Calibration, np.ndarray] | None = None
+        if was_trained:
+            before = predictor()
+            self._earlier = before.calibration, self._latent(before)
+        self.is_stale = True
+
+    @cached_property
+    def held_out(self) -> Encoded | None:
+        return None if self._validation is None else self._validation.sample(TEMPERATURE_ROWS)
+
+    def update(self) -> None:
+        if not self.is_stale:
+            return
+        self.is_stale, predictor = False, self._predictor()
+        self._final_map.write(self._calibrate(predictor))
+        if self.held_out is not None:
+            rows, inputs = self.held_out.rows, predictor.critic_inputs_of(self.held_out.batch)
+            pairs = zip(predictor.models, predictor.schema.response.read(rows.y), strict=True)
+            self._critic.set_tuning([own.tuned(inputs, seen, rows.weight) for own, seen in pairs])
+
+    def _latent(self, predictor: Predictor) -> np.ndarray:
+        latent = predictor.critic_inputs_of(self._training.batch)[self._population, : predictor.dim]
+        if not np.isfinite(latent).all():
+            raise FloatingPointError("The representer returns values that are not finite.")
+        return latent
+
+    def _calibrate(self, predictor: Predictor) -> Calibration:
+        latent, current = self._latent(predictor), predictor.calibration
+        if self._earlier is not None:
+            return follow_earlier(*self._earlier, latent)
+        if self._bank is None or current.quantiles is None:
+            return self._by_usefulness(latent)
+        # Trees read R best when what it says about y lies along its axes.
+        turn = self._by_usefulness(latent).rotation if self._can_rotate else None
+        return follow_reference(
+            latent, self._bank(), current.quantiles, is_spherical=current.is_spherical, turn=turn
+        )
+
+    def _by_usefulness(self, latent: np.ndarray) -> Calibration:
+        targets = take_batch(self._training.batch._replace(inputs={}), self._population).response
+        values = latent[:, :0] if targets.continuous is None else targets.continuous.value
+        return order_by_usefulness(latent, values, slices(targets))

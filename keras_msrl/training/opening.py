@@ -1,0 +1,43 @@
+"""From the arguments of `fit`, `evaluate` and `predict` to sources of rows."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from keras_msrl.data.rows import ClassWeights, as_rows, as_validation
+from keras_msrl.training.sources import ArraySource, Source
+from keras_msrl.training.streams import StreamSource, inputs_of, is_stream
+
+
+def open_source(
+    x: Any, y: Any, weight: Any, class_weight: ClassWeights, steps: int | None, argument: str
+) -> Source:
+    if not is_stream(x):
+        return ArraySource(as_rows(x, y, weight, class_weight))
+    if y is not None or weight is not None:
+        raise ValueError(
+            "`y` and `sample_weight` must be None when `x` is a dataset: its batches hold (x, y), "
+            "or (x, y, sample_weight)."
+        )
+    if isinstance(x, Iterator) and steps is None and argument != "steps":
+        raise ValueError(f"A generator can be read only once, so `{argument}` is required.")
+    return StreamSource(x, steps, argument, class_weight)
+
+
+def open_validation(data: Any, class_weight: ClassWeights, steps: int | None) -> Source | None:
+    if is_stream(data):
+        return open_source(data, None, None, class_weight, steps, "validation_steps")
+    return None if data is None else ArraySource(as_validation(data, class_weight))
+
+
+def split_off_last(source: Source, share: float) -> tuple[Source, Source]:
+    """The last rows are held out, unshuffled, as everywhere in Keras."""
+    if not source.is_fixed or not 0 < share < 1:
+        raise ValueError(f"`validation_split` needs arrays and a share below 1. Received: {share}")
+    rows = source.survey().rows
+    cut = int(len(rows) * (1 - share))
+    return ArraySource(rows.take(slice(cut))), ArraySource(rows.take(slice(cut, None)))
+
+
+def parts_of(x: Any, steps: int | None, *, is_list: bool) -> Iterable[Any]:
+    """`x` itself, or the x of each batch of a stream."""
+    return inputs_of(x, steps, is_list=is_list) if is_stream(x) else [x]

@@ -1,0 +1,54 @@
+"""The sizes of one `fit`, and their defaults."""
+
+from dataclasses import dataclass
+
+from keras_msrl._utils.checks import check_count
+from keras_msrl.layers.recipe import DEEP_ROWS
+
+BLOCK_STEPS = 64
+
+
+@dataclass
+class Plan:
+    batch_size: int
+    steps: int  # In an epoch.
+    epochs: int
+    shuffle: bool
+    max_steps: int | None = None  # Ends the last epoch early.
+
+    @classmethod
+    def make(
+        cls,
+        rows: int,
+        *,
+        batch_size: int | None,
+        steps: int | None,
+        epochs: int | None,
+        max_steps: int | None,
+        shuffle: bool,
+    ) -> "Plan":
+        size = default_batch_size(rows) if batch_size is None else batch_size
+        size = min(check_count("batch_size", size, least=2), rows)
+        steps = check_count("steps_per_epoch", -(-rows // size) if steps is None else steps)
+        total = default_steps(rows) if max_steps is None else check_count("max_steps", max_steps)
+        enough = -(-total // steps)
+        epochs = enough if epochs is None else check_count("epochs", epochs, least=0)
+        return cls(size, steps, min(epochs, enough) if max_steps else epochs, shuffle, max_steps)
+
+    @property
+    def total_steps(self) -> int:
+        whole = self.epochs * self.steps
+        return min(whole, self.max_steps or whole)
+
+
+def default_batch_size(rows: int) -> int:
+    """Few distinct sizes, so that fits can share a compiled loop."""
+    return 256 if rows >= 256 else 128 if rows >= 128 else 32
+
+
+def default_steps(rows: int) -> int:
+    if rows < 100:  # There is little to learn, and such fits come by the dozen.
+        return 256
+    if rows < DEEP_ROWS:
+        return int(2000 * max(rows / 4000, (rows / 4000) ** 0.25))
+    return min(3 * rows // 4, 20_000)

@@ -1,0 +1,118 @@
+"""Where the rows of a fit come from. The loop treats every kind of source alike."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import keras
+import numpy as np
+
+from keras_msrl.data.batch import Batch
+from keras_msrl.data.columns import sample_rows
+from keras_msrl.data.rows import Rows
+from keras_msrl.data.schema import Schema
+from keras_msrl.data.weights import draw_in_proportion, effective_rows, unless_equal
+from keras_msrl.training.plan import Plan
+
+BUFFER_VALUES = 2**24  # How much of a stream is held, and shuffled, at a time.
+
+
+class Survey(NamedTuple):
+    rows: Rows  # All of them, or a sample.
+    size: int
+    effective_size: float
+
+
+class Encoded(NamedTuple):
+    """The same rows, raw and encoded."""
+
+    rows: Rows
+    batch: Batch
+
+    def take(self, chosen: np.ndarray | slice) -> "Encoded":
+        return Encoded(self.rows.take(chosen), take_batch(self.batch, chosen))
+
+
+class Source(ABC):
+    is_fixed: bool  # Whether every pass gives the same rows in the same order.
+    batch_size: int | None = None  # Its own, once it has been surveyed.
+
+    def bind(self, schema: Schema, *, is_training: bool = False) -> None:
+        """Say how rows are encoded from now on."""
+        self._schema, self._is_training = schema, is_training
+
+    def sample(self, most: int, *, by_weight: bool = True) -> Encoded:
+        """At most `most` rows. With `by_weight`, heavy rows are likelier, and weigh less for it."""
+        whole, weight = self._surveyed(), self.survey().rows.weight
+        if len(whole.rows) <= most:
+            return whole
+        if weight is None or not by_weight:
+            return whole.take(sample_rows(np.arange(len(whole.rows)), most))
+        chosen, counts = np.unique(draw_in_proportion(weight, most), return_counts=True)
+        rows, batch = whole.take(chosen)
+        return Encoded(replace(rows, weight=counts), batch._replace(weight=counts))
+
+    @abstractmethod
+    def survey(self) -> Survey:
+        """Rows to learn a schema from, and how many one pass has."""
+
+    @abstractmethod
+    def buffers(self) -> Iterator[Encoded]:
+        """The rows of one epoch, as many at a time as may be held."""
+
+    @abstractmethod
+    def steps_for(self, buffer: Encoded, plan: Plan, rng: np.random.Generator) -> int:
+        """The share of an epoch's steps that falls to `buffer`."""
+
+    @abstractmethod
+    def rewind(self, epoch: int = 0) -> None:
+        """Let the next buffers be those of `epoch`."""
+
+    @abstractmethod
+    def _surveyed(self) -> Encoded: ...
+
+    def _encode(self, rows: Rows) -> Encoded:
+        return Encoded(rows, self._schema.encode(rows, is_training=self._is_training))
+
+
+class ArraySource(Source):
+    """Rows in memory."""
+
+    is_fixed = True
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows = replace(rows, weight=unless_equal(rows.weight))
+
+    def bind(self, schema: Schema, *, is_training: bool = False) -> None:
+        super().bind(schema, is_training=is_training)
+        self._encoded = self._encode(self._rows)  # Now, to name a bad value before any training.
+
+    def survey(self) -> Survey:
+        return self._survey
+
+    def buffers(self) -> Iterator[Encoded]:
+        yield self._encoded
+
+    def steps_for(self, buffer: Encoded, plan: Plan, rng: np.random.Generator) -> int:
+        return plan.steps
+
+    def rewind(self, epoch: int = 0) -> None:
+        """Every epoch has the same rows."""
+
+    @cached_property
+    def _survey(self) -> Survey:
+        count = len(self._rows)
+        return Survey(self._rows, count, effective_rows(self._rows.weight, count))
+
+    def _surveyed(self) -> Encoded:
+        return self._encoded
+
+
+def take_batch(batch: Batch, chosen: np.ndarray | slice) -> Batch:
+    return keras.tree.map_structure(lambda values: values[chosen], batch, none_is_leaf=False)
+
+
+def rows_per_buffer(values_per_row: int) -> int:
+    return max(256, BUFFER_VALUES // values_per_row)

@@ -1,0 +1,148 @@
+"""Turning rows into blocks of compiled training steps."""
+
+import math
+import zlib
+from collections.abc import Callable, Iterator
+from operator import itemgetter
+
+import numpy as np
+import pandas as pd
+from keras import tree
+
+from keras_msrl.backends import backend
+from keras_msrl.backends.runtime import Logs, Strategy
+from keras_msrl.data.batch import Batch
+from keras_msrl.data.weights import Weights, draw_in_proportion, unless_equal
+from keras_msrl.training.guard import Guard
+from keras_msrl.training.plan import Plan
+from keras_msrl.training.run import Run
+from keras_msrl.training.sources import Source
+
+BLOCK_VALUES = 2**23
+
+
+class Stepper:
+    """Runs epochs as blocks of steps, from `first_epoch` on.
+
+    A call costs about as much as a step, so short epochs that nobody watches share one.
+    """
+
+    def __init__(
+        self, run: Run, source: Source, plan: Plan, *, first_epoch: int, is_watched: bool
+    ) -> None:
+        self._run, self._source, self._plan, self._guard = run, source, plan, Guard(run)
+        self._seed = int(run.schedule.seed.numpy())
+        self._steps_drawn = int(run.optimizer.iterations.numpy())
+        self._steps_left = (plan.max_steps or math.inf) - first_epoch * plan.steps
+        self._can_share = source.is_fixed and not is_watched
+        self._epochs_left = plan.epochs - first_epoch
+        self._block: _Block | None = None
+        self._finished: list[Logs] = []
+
+    def epoch(self, announce: Callable[[], None]) -> Iterator[Logs]:
+        """The logs of each call of the compiled steps, which `announce` precedes."""
+        if self._finished:
+            yield self._finished.pop(0)
+            return
+        for block, count in self._fill():
+            counts, room = [count], block.size - self._plan.steps
+            while self._can_share and self._epochs_left and sum(counts) <= room:
+                counts += [more for _, more in self._fill(at=sum(counts))]
+            pieces = self._guard.run(block.batch, sum(counts), announce)
+            if len(counts) == 1:
+                yield from pieces
+                continue
+            logs, ends = _concatenated(list(pieces)), np.cumsum(counts)
+            first, *self._finished = (
+                {name: values[end - own : end] for name, values in logs.items()}
+                for own, end in zip(counts, ends, strict=True)
+            )
+            yield first
+
+    def _fill(self, at: int = 0) -> Iterator[tuple["_Block", int]]:
+        """Put each block of one epoch in place from step `at`, and give its number of steps."""
+        run, source, plan = self._run, self._source, self._plan
+        rng = np.random.default_rng([self._seed, self._steps_drawn])
+        self._epochs_left -= 1
+        for buffer in source.buffers():
+            if not source.is_fixed:
+                check_workers_agree(run.strategy, buffer.batch)
+            steps = int(min(source.steps_for(buffer, plan, rng), self._steps_left))
+            if steps <= 0:
+                continue
+            order = _order(len(buffer.rows), buffer.rows.weight, steps, plan, rng)
+            self._steps_drawn, self._steps_left = (
+                self._steps_drawn + steps,
+                self._steps_left - steps,
+            )
+            rows = buffer.batch._replace(weight=None)
+            if self._block is None or not self._block.suits(rows):
+                self._block = _Block(rows, plan.batch_size, run.block_steps)
+            block = self._block
+            for start in range(0, steps, block.size):
+                chosen = order[start : start + block.size]
+                block.load(rows, chosen, at)
+                for name, widths in run.jitter.items():
+                    features = block.batch.inputs[name][at : at + len(chosen)]
+                    features += (2 * rng.random(features.shape, np.float32) - 1) * widths
+                yield block, len(chosen)
+
+
+class _Block:
+    """Room for `size` batches. One set of arrays holds every block, so one loop serves them all."""
+
+    def __init__(self, like: Batch, batch_size: int, most_steps: int) -> None:
+        values = batch_size * sum(part[0].size for part in like.inputs.values())
+        self.size = min(most_steps, max(1, BLOCK_VALUES // values))
+        shape = (self.size, batch_size)
+        self.batch = tree.map_structure(
+            lambda part: np.full((*shape, *part.shape[1:]), part[0], part.dtype),
+            like,
+            none_is_leaf=False,
+        )
+        self._leaves = tree.flatten(self.batch)
+
+    def suits(self, rows: Batch) -> bool:
+        return (rows.response.present is None) == (self.batch.response.present is None)
+
+    def load(self, rows: Batch, chosen: np.ndarray, at: int) -> None:
+        for values, room in zip(tree.flatten(rows), self._leaves, strict=True):
+            if values is not None:  # The default mode would copy twice, to be able to raise.
+                values.take(chosen, axis=0, out=room[at : at + len(chosen)], mode="clip")
+
+
+def _order(
+    count: int, weight: Weights, steps: int, plan: Plan, rng: np.random.Generator
+) -> np.ndarray:
+    """Row numbers of shape (steps, batch size), each as often as its weight calls for.
+
+    A last short batch is filled up from the start of the order, so none needs its own graph.
+    """
+    needed = steps * plan.batch_size
+    if (weight := unless_equal(weight)) is not None:
+        order = draw_in_proportion(weight, needed, rng.random())
+        order = rng.permutation(order) if plan.shuffle else order
+    elif not plan.shuffle:
+        order = np.arange(count)
+    elif needed < count:
+        order = rng.choice(count, needed, replace=False)
+    else:
+        order = np.concatenate([rng.permutation(count) for _ in range(needed // count)])
+    return np.resize(order, (steps, plan.batch_size))
+
+
+def _concatenated(pieces: list[Logs]) -> Logs:
+    return {name: np.concatenate(list(map(itemgetter(name), pieces))) for name in pieces[0]}
+
+
+def check_workers_agree(strategy: Strategy, batch: Batch) -> None:
+    if strategy is None:
+        return
+    leaves = (leaf.ravel() for leaf in tree.flatten(batch) if leaf is not None)
+    plain = (pd.util.hash_array(leaf) if leaf.dtype == object else leaf for leaf in leaves)
+    checksum = sum(zlib.crc32(array.data) for array in plain)
+    if len(set(backend.from_each_worker(strategy, checksum))) > 1:
+        raise ValueError(
+            "Workers were given different rows. Give each the whole data set in the same order, "
+            "with one seed for any shuffle: `fit` divides each batch among them."
+        )

@@ -1,0 +1,134 @@
+import base64
+import copy
+import dataclasses
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression
+
+from keras_msrl import MSRLClassifier
+from keras_msrl.cli.labelled import Labelled
+from keras_msrl.cli.report import quality
+from keras_msrl.cli.report.findings import Source, assess
+from keras_msrl.cli.report.forecasts import Estimates
+from keras_msrl.cli.report.page import render_page
+from keras_msrl.cli.report.snippet import onnx_snippet
+from keras_msrl.estimators.dimension import DimensionSelection
+
+COLUMN = "</code><script>document.title = 'ran'</script>\n$\\x$"
+TARGET = '"><i>種類 $1 & $2'
+LABELS = ["<b>low</b>", 'it\'s "high" \\']
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("report")
+    x = pd.DataFrame({COLUMN: rng.normal(size=400), "kind": rng.choice(LABELS, 400)})
+    y = pd.DataFrame({TARGET: np.array(LABELS)[(x[COLUMN] > 0).astype(int)]})
+    training, test = Labelled(x[:300], y[:300]), Labelled(x[300:], y[300:])
+    estimator = MSRLClassifier(max_steps=100, random_state=0).fit(training.x, training.y)
+    estimator.export(folder / "model.onnx")
+    findings = assess(estimator, Source("<u>.csv", None, 0, {}), training, test)
+    snippet = onnx_snippet(folder / "model.onnx", estimator.predictor_.schema.encodings[0])
+    page = render_page(findings, estimator, test, snippet)
+    return SimpleNamespace(**locals())
+
+
+def pictures(page):
+    found = re.findall(r'<img alt="([^"]*)" src="data:image/svg\+xml;base64,([^"]*)"', page)
+    return {html.unescape(alt): ElementTree.fromstring(base64.b64decode(d)) for alt, d in found}
+
+
+def test_user_text_stays_text(run):
+    assert not re.search("<(script|i|b|u)>", run.page)
+    assert html.escape(COLUMN) in run.page and html.escape(TARGET) in run.page
+    drawn = set(pictures(run.page)[f"R coloured by {TARGET}"].itertext())
+    assert {TARGET, *LABELS} <= drawn
+
+
+def test_the_page_needs_no_other_file(run):
+    assert len(re.findall(r"\b(?:src|href)=", run.page)) == len(pictures(run.page)) == 5
+
+
+def test_the_snippet_on_the_page_gives_the_models_result(run, monkeypatch):
+    monkeypatch.chdir(run.folder)
+    names = {}
+    exec(html.unescape(re.search("<pre><code>(.*?)</code>", run.page, re.S)[1]), names)
+    row = pd.DataFrame(dict(zip(run.x, names["inputs"].values(), strict=True)))
+    np.testing.assert_allclose(names["probabilities"], run.estimator.predict_proba(row))
+    assert names["classes"] == list(run.estimator.classes_)
+
+
+def test_accuracy_is_measured_on_the_test_rows(run):
+    scores = run.findings.targets[TARGET].scores
+    assert scores["MSRL"]["accuracy"] == pytest.approx(run.estimator.score(run.test.x, run.test.y))
+    assert scores["PLS + linear"]["accuracy"] > 0.9 > scores["Constant guess"]["accuracy"]
+
+
+def test_the_verdict_follows_the_held_out_rows(run):
+    assert "was found:" in run.findings.headline() and 'class="verdict"' in run.page
+    unrelated = Labelled(run.test.x, run.test.y.sample(frac=1, random_state=0))
+    doubtful = assess(run.estimator, run.findings.source, run.training, unrelated)
+    assert "doubtful" in doubtful.headline()
+
+
+def test_a_page_with_nothing_found_a_chosen_dimension_and_no_reference(run):
+    estimator = copy.copy(run.estimator)
+    curve = np.array([1, 2]), np.array([0.0, 0.01]), np.array([0.01, 0.01])
+    estimator.dimension_selection_ = DimensionSelection(2, *curve, False)
+    findings = dataclasses.replace(run.findings, found_information=False, reference=None)
+    page = render_page(findings, estimator, run.test, "")
+    assert "Nothing was found" in page and 'class="verdict alarm"' in page
+    assert "The dimension curve" in pictures(page)
+    assert "R against its reference" not in pictures(page)
+
+
+@pytest.mark.parametrize(("error", "verdict"), [(0.0, "better"), (1.0, "level"), (3.0, "worse")])
+def test_the_comparison_with_a_linear_model(error, verdict):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1000, 2))
+    y = pd.Series(5 * x[:, 0] + rng.normal(size=1000))
+    truth, features = y[800:], {quality.ALL_COLUMNS: (x[:800], x[800:])}
+    mean = truth.to_numpy() + error * rng.normal(size=200)
+    own, inputs = Estimates(mean, mean - 1, mean + 1), {quality.OWN: 1, quality.ALL_COLUMNS: 2}
+    targets = (quality.Target(part, np.ones(len(part))) for part in (y[:800], truth))
+    found = quality._quality(own, 0.5, features, inputs, *targets)
+    assert found.against_linear == verdict
+    assert found.interval_coverage == np.mean(abs(mean - truth) <= 1)
+    plain = LinearRegression().fit(x[:800], y[:800]).score(x[800:], truth)
+    assert found.scores[quality.ALL_COLUMNS]["r2"] == pytest.approx(plain, abs=1e-3)
+
+
+def test_a_browser_draws_every_picture_and_runs_no_user_text(run, tmp_path):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        pytest.skip("chromium is not on PATH")
+    (tmp_path / "report.html").write_text(run.page, encoding="utf-8")
+    # The report allows no script, so a page around it does the looking.
+    (tmp_path / "outer.html").write_text(
+        """<meta charset="utf-8"><iframe src="report.html" width="500" onload="
+        const page = this.contentDocument, root = page.documentElement;
+        document.body.textContent = JSON.stringify([
+            page.title, [...page.images].filter(each => each.naturalWidth > 100).length,
+            page.scripts.length, root.scrollWidth <= root.clientWidth]);"></iframe>"""
+    )
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
+    flags += " --disable-background-networking --disable-component-update"
+    flags += " --allow-file-access-from-files"
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags += " --no-sandbox"
+    command = [chromium, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}"]
+    dom = subprocess.check_output(
+        [*command, (tmp_path / "outer.html").as_uri()], encoding="utf-8", timeout=120
+    )
+    seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.S)[1]))
+    assert seen == [f"{TARGET} from <u>.csv", 5, 0, True]

@@ -1,0 +1,124 @@
+"""The programs in export/, run as a user runs them, against the estimator that wrote the file."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from keras_msrl import MSRLClassifier, MSRLRegressor
+
+pytestmark = pytest.mark.filterwarnings("ignore::keras_msrl.NothingFoundWarning")
+
+KIT = Path(__file__).parents[2] / "export"
+needs_node = pytest.mark.skipif(
+    not (shutil.which("node") and (KIT / "node_modules").is_dir()),
+    reason="needs node, and `npm install --prefix export`",
+)
+PYTHON = (sys.executable, "serve_onnx.py", ".onnx")
+NODE = pytest.param(("node", "serve_onnx.mjs", ".onnx"), marks=needs_node)
+TENSORFLOW = (sys.executable, "serve_saved_model.py", "")
+ROW = {"größe": 1.0, "class": "東京", "is new": True, "when": "2024-03-01"}
+
+
+def name_of(program):
+    return program[1]
+
+
+def serve(program, model, rows):
+    runner, script, suffix = program
+    # A file of this name hides the package, and a zone shows a date that is read as local.
+    (model.parent / "keras_msrl.py").write_text("raise ImportError")
+    return subprocess.run(
+        [runner, KIT / script, f"{model}{suffix}"],
+        input="".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows),
+        env=os.environ | {"PYTHONPATH": str(model.parent), "TZ": "America/Lima"},
+        capture_output=True,
+        encoding="utf-8",
+    )
+
+
+def assert_serves(program, model, rows, expected):
+    done = serve(program, model, rows)
+    assert done.returncode == 0, done.stderr
+    results = [json.loads(line) for line in done.stdout.splitlines()]
+    for name, wanted in expected.items():
+        found, scale = np.array([result[name] for result in results]), np.abs(wanted).max()
+        np.testing.assert_allclose(found, wanted, 0, 1e-5 * scale, strict=True)
+    return results
+
+
+@pytest.fixture(scope="module")
+def classifier(tmp_path_factory):
+    rng, rows = np.random.default_rng(0), 600
+    table = pd.DataFrame(
+        {
+            "größe": np.where(rng.random(rows) < 0.1, np.nan, rng.normal(size=rows)),
+            "class": rng.choice(np.array(["東京", "Zürich", None]), rows),
+            "is new": rng.random(rows) < 0.5,
+            "when": pd.to_datetime(1.7e9 + rng.integers(0, 10**7, rows), unit="s"),
+        }
+    )
+    y = np.where(table["größe"] > 0, "groß", "small")
+    estimator = MSRLClassifier(max_steps=40, random_state=0).fit(table, y)
+    path = tmp_path_factory.mktemp("classifier") / "model"
+    estimator.export(f"{path}.onnx")
+    estimator.export(path, format="tf_saved_model")
+    return estimator, table, path
+
+
+@pytest.fixture(scope="module")
+def regressor(tmp_path_factory):
+    x = np.random.default_rng(0).normal(size=(600, 10))
+    estimator = MSRLRegressor(max_steps=40, random_state=0).fit(x, x[:, :2] ** 2)
+    path = tmp_path_factory.mktemp("regressor") / "model"
+    estimator.export(f"{path}.onnx")
+    return estimator, x, path
+
+
+@pytest.mark.parametrize("program", [PYTHON, NODE, TENSORFLOW], ids=name_of)
+def test_serves_raw_rows(classifier, program):
+    estimator, table, path = classifier
+    table = table.replace({"class": {"Zürich": "unseen"}}).assign(extra=1)
+    rows = json.loads(table.to_json(orient="records", date_format="iso", double_precision=15))
+    rows[0]["when"] = table["when"][0].timestamp()
+    rows[1]["when"] = table["when"][1].tz_localize("UTC").tz_convert("Asia/Tokyo").isoformat()
+    expected = {
+        "representation": estimator.transform(table),
+        "probabilities": estimator.predict_proba(table),
+    }
+    results = assert_serves(program, path, rows, expected)
+    assert [result["class"] for result in results] == list(estimator.predict(table))
+
+
+@pytest.mark.parametrize("program", [PYTHON, NODE], ids=name_of)
+def test_serves_an_array_model(regressor, program):
+    estimator, x, path = regressor
+    x, rows = x[:3].copy(), x[:3].tolist()
+    x[0, 0], rows[0][0] = np.nan, None
+    rows[1] = {f"x{index}": value for index, value in enumerate(rows[1])}
+    expected = {"prediction": estimator.predict(x), "quantiles": estimator.predict_quantiles(x)}
+    assert_serves(program, path, rows, expected)
+    assert "must have shape [10]" in serve(program, path, [[1, 2]]).stderr
+
+
+@pytest.mark.parametrize("program", [PYTHON, NODE], ids=name_of)
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"größe": 1.0}, 'Column "class" is missing'),
+        (ROW | {"größe": "1,5"}, '(number) cannot take "1,5"'),
+        (ROW | {"class": 3}, 'Column "class" (category) cannot take 3'),
+        (ROW | {"is new": 2}, 'Column "is new" (boolean) cannot take 2'),
+        (ROW | {"when": "1/3/2024"}, 'Column "when" (date) cannot take "1/3/2024"'),
+    ],
+)
+def test_names_a_bad_column(classifier, program, row, message):
+    done = serve(program, classifier[2], [ROW, row])
+    assert (done.returncode, done.stdout) == (1, "")
+    assert message in done.stderr
