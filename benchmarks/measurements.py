@@ -125,11 +125,11 @@ def against_recipe(cell: str) -> Scores:
     from benchmarks import torch_recipe
 
     x, y, test_x, test_y = split(cell, 0)
-    dim, rate = paper_dim(cell), 3e-4 if cell.startswith("III") else 1e-3  # Appendix D.3.
+    dim = paper_dim(cell)
     ours = [in_new_process(peer, cell, dim, "MSRL, uniform")["seconds"] for _ in range(3)]
     start = time.perf_counter()
     represent = torch_recipe.fit_recipe(
-        x[:4000], y[:4000], x[4000:], y[4000:], dim=dim, learning_rate=rate, seed=0
+        x[:4000], y[:4000], x[4000:], y[4000:], dim=dim, model=cell.split("-")[0], seed=0
     )
     theirs = time.perf_counter() - start
     error = metrics.average_prediction_error(represent(x), y, represent(test_x), test_y)

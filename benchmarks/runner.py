@@ -1,5 +1,6 @@
 """What the benchmarks share: saved results, worker processes, tables and the public data."""
 
+import hashlib
 import json
 import multiprocessing
 import os
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import keras_msrl
 from keras_msrl._utils.files import atomic_path
 
 RESULTS = Path(__file__).parent / "results"
@@ -34,6 +36,13 @@ def saved(key: str, measure: Callable[[], Any], *, reuse: bool = True) -> Any:
         with atomic_path(path) as scratch:
             scratch.write_text(json.dumps(result, default=float))
     return json.loads(path.read_text())
+
+
+def timing(key: str, measure: Callable[[], Any]) -> Any:
+    """As `saved`, but measured again after any change to the package."""
+    sources = sorted(Path(keras_msrl.__file__).parent.rglob("*.py"))
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    return saved(f"{key} {digest[:12]}", measure)
 
 
 def result(job: Job) -> Any:

@@ -17,7 +17,7 @@ import pandas as pd
 
 import keras_msrl
 from benchmarks import measurements as measure
-from benchmarks.runner import in_new_process, result, row, saved
+from benchmarks.runner import in_new_process, row, saved, timing
 from keras_msrl import datasets
 
 PAPER_SIZES = {"hidden": (32, 16, 8), "critic_hidden": (16, 8)}
@@ -58,6 +58,35 @@ def steps() -> None:
         row(critic, *step_rates(x, y, 512, 2400, {}, critic=critic, **PAPER_SIZES))
 
 
+def own_networks() -> None:
+    """Whole fits of a user's network, compilation included, each in a new process."""
+    row("Network", "Default, s", "`jit_compile=False`, s", "`jit_compile=True`, s", header=True)
+    for name in ("dense", "CNN", "GRU", "attention"):
+        runs = [
+            [in_new_process(fit_own, name, jit) for jit in ("auto", False, True)] for _ in "abc"
+        ]
+        row(name, *(f"{each:.1f}" for each in np.median(runs, axis=0)))
+
+
+def fit_own(name: str, jit_compile: bool | str) -> float:
+    import keras
+    from keras import layers
+
+    images = keras.Input((16, 16, 1))
+    steps = layers.Reshape((16, 16))(images)
+    hidden = {
+        "dense": lambda: layers.Dense(64, "silu")(layers.Flatten()(images)),
+        "CNN": lambda: layers.Conv2D(8, 3, 2)(layers.Conv2D(8, 3, activation="relu")(images)),
+        "GRU": lambda: layers.GRU(16)(steps),
+        "attention": lambda: layers.MultiHeadAttention(2, 8)(steps, steps),
+    }[name]()
+    network = keras.Model(images, layers.Dense(2)(layers.Flatten()(hidden)))
+    x = np.random.default_rng(0).normal(size=(2048, 16, 16, 1))
+    model = keras_msrl.MSRL(representer=network, seed=0)
+    model.compile(jit_compile=jit_compile)
+    return seconds(partial(model.fit, x, x.mean(axis=(1, 2, 3)), 64, verbose=0))
+
+
 def accelerator() -> None:
     """Against PyTorch on the same card, or on the CPU where there is no card."""
     import keras
@@ -81,7 +110,9 @@ def accelerator() -> None:
 def recipe() -> None:
     row("Cell", "Our fit, s", "Paper's recipe, s", "Ratio", "Recipe's APE", header=True)
     for cell in (f"{model}-ii-10" for model in datasets.MODELS):
-        ours, theirs, error = result((measure.against_recipe, cell)).values()
+        ours, theirs, error = timing(
+            f"recipe {cell}", partial(measure.against_recipe, cell)
+        ).values()
         row(cell, f"{ours:.1f}", f"{theirs:.0f}", f"{theirs / ours:.1f}x", f"{error:.2f}")
 
 
@@ -97,7 +128,7 @@ def peers() -> None:
         linear = "LDA" if table == "letters" else "PLS"
         others = (linear, "gradient boosting", "bottleneck network", "supervised UMAP", "CEBRA")
         for name in ("MSRL", "MSRL, uniform", *others):
-            scores = saved(
+            scores = (timing if name.startswith("MSRL") else saved)(
                 f"peer {table} {name}", partial(in_new_process, measure.peer, table, dim, name)
             )
             figures = (
@@ -109,7 +140,7 @@ def peers() -> None:
 def keras_fits() -> None:
     row("Table", "Seconds", "Boosted trees", "20 neighbours", "KS", "AUC", header=True)
     for name in ("pol", "superconductivity"):
-        scores = result((measure.keras_fit, name))
+        scores = timing(f"keras fit {name}", partial(measure.keras_fit, name))
         row(name, *(f"{scores[k]:.3g}" for k in ("seconds", "trees", "neighbours", "ks", "auc")))
 
 
@@ -219,7 +250,18 @@ def command_seconds(rows: int) -> dict[str, float]:
 
 
 def main() -> None:
-    every = (steps, recipe, dimension, peers, keras_fits, calls, survey, scale, command)
+    every = (
+        steps,
+        own_networks,
+        recipe,
+        dimension,
+        peers,
+        keras_fits,
+        calls,
+        survey,
+        scale,
+        command,
+    )
     parts = {part.__name__: part for part in (*every, accelerator)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)

@@ -129,7 +129,7 @@ def fit_recipe(
     y_val: np.ndarray,
     *,
     dim: int,
-    learning_rate: float,
+    model: str,
     restarts: int = 10,
     seed: int,
     hidden: Sequence[int] = (32, 16, 8),
@@ -140,7 +140,7 @@ def fit_recipe(
 ) -> Callable[[np.ndarray], np.ndarray]:
     """The representer with the best validation RV over all epochs of all restarts.
 
-    The defaults are those of appendix D.3. Nothing is scaled: standardise a real table first.
+    The defaults, and the learning rate for each simulated `model`, are those of appendix D.3.
     """
     torch.manual_seed(seed)
     best_score, best = -np.inf, None
@@ -151,7 +151,7 @@ def fit_recipe(
             _network(x.shape[1], hidden, dim),
             dim=dim,
             critic_hidden=critic_hidden,
-            learning_rate=learning_rate,
+            learning_rate=3e-4 if model == "III" else 1e-3,
             weight_decay=weight_decay,
         )
         run_score, run_epoch = -np.inf, 0

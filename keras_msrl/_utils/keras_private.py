@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import keras
+from keras.src.backend.common import global_state
 
 
 class Call(NamedTuple):
@@ -34,6 +35,11 @@ def is_called_by_another(layer: keras.Layer) -> bool:
     return layer._get_call_context().entry_layer is not layer
 
 
+def is_loading() -> bool:
+    """Whether Keras is rebuilding a model from a file."""
+    return global_state.get_global_attribute("shared_objects/id_to_obj_map") is not None
+
+
 def calls_reading(tensor: keras.KerasTensor) -> Iterator[Call]:
     """The calls that take `tensor`, those made during the iteration included."""
     for node in tensor._keras_history.operation._outbound_nodes:
@@ -43,7 +49,7 @@ def calls_reading(tensor: keras.KerasTensor) -> Iterator[Call]:
 
 def strategy_of(model: keras.Model) -> Any:
     """The `tf.distribute` strategy in whose scope `model` was made, or None."""
-    return model._distribute_strategy
+    return model._distribute_strategy if keras.backend.backend() == "tensorflow" else None
 
 
 def set_jit_compile(model: keras.Model, value: bool) -> None:

@@ -8,6 +8,7 @@ import pandas as pd
 from keras_msrl.cli.labelled import Labelled
 from keras_msrl.cli.study import Study
 from keras_msrl.data.dataset import rare_labels
+from keras_msrl.data.learn_response import choose_kinds
 from keras_msrl.data.splits import assign_folds, hold_out, split_units
 
 MIN_ROWS = 20
@@ -28,6 +29,7 @@ def divide_rows(study: Study, kinds: list[str], validation: Study | None, seed: 
             f"{study.name} has {len(study.x)} rows with a target. Training and testing need at "
             f"least {MIN_ROWS}."
         )
+    choose_kinds(study.y, kinds)  # Refuses a target that cannot be learned, before the wait.
     rng = np.random.default_rng(seed)
     if validation is None:
         if study.groups is not None and study.groups.nunique(dropna=False) < 3:

@@ -26,9 +26,13 @@ ABSENT_ROWS = 0.5  # What a known class counts for when no training row has it.
 
 
 def choose_kinds(y: Any, kinds: str | Sequence[str] = "auto") -> str | list[str]:
-    """`kinds` with every "auto" decided: one for each column, or one for a one-hot matrix."""
+    """`kinds` with every "auto" decided: one for each column, or one for a one-hot matrix.
+
+    A response that cannot be learned is refused.
+    """
     table = as_table(y, "y")
     if kinds in ("auto", "categorical") and is_one_hot(table):
+        _check_column(label_column(table), "y", "categorical")
         return "categorical"
     frame = response_frame(table)
     width = frame.shape[1]
@@ -37,10 +41,13 @@ def choose_kinds(y: Any, kinds: str | Sequence[str] = "auto") -> str | list[str]
     wanted = [kinds] * width if isinstance(kinds, str) else list(kinds)
     if len(wanted) != width:
         raise ValueError(f"`response` lists {len(wanted)} kinds, but `y` has {width} columns.")
-    return [
+    chosen = [
         choose_kind(values) if kind == "auto" else kind
         for kind, (_, values) in zip(wanted, frame.items(), strict=True)
     ]
+    for name, kind, (_, values) in zip(_names(frame), chosen, frame.items(), strict=True):
+        _check_column(values.dropna(), name, kind)
+    return chosen
 
 
 def choose_kind(values: pd.Series) -> str:
@@ -66,18 +73,15 @@ def choose_kind(values: pd.Series) -> str:
 def learn_response(y: Any, kinds: str | Sequence[str] = "auto", weight: Weights = None) -> Response:
     table, chosen = as_table(y, "y"), choose_kinds(y, kinds)
     if isinstance(chosen, str):
-        values = label_column(table)
-        _check_varies("y", values.nunique())
-        classes = _learn_classes(values, weight, "y", np.arange(table.shape[1]))
+        classes = _learn_classes(label_column(table), weight, "y", np.arange(table.shape[1]))
         return Response(["y"], [classes], False, True, True)
     frame = response_frame(table)
-    given, width = names_of(frame), frame.shape[1]
-    names = given or (["y"] if width == 1 else [f"y{index}" for index in range(width)])
+    names = _names(frame)
     summaries = [
         (_learn_grid if kind == "continuous" else _learn_classes)(*_given(values, weight), name)
         for name, kind, (_, values) in zip(names, chosen, frame.items(), strict=True)
     ]
-    return Response(names, summaries, given is not None, np.ndim(y) == 1, False)  # type: ignore[arg-type]
+    return Response(names, summaries, names_of(frame) is not None, np.ndim(y) == 1, False)  # type: ignore[arg-type]
 
 
 def widen_response(response: Response, y: Any, weight: Weights) -> Response:
@@ -89,6 +93,7 @@ def widen_response(response: Response, y: Any, weight: Weights) -> Response:
             continue
         if isinstance(summary, Grid):
             if not summary.covers(response_numbers(values, name), own):
+                _check_column(values, name, "continuous")
                 summaries[at] = _learn_grid(values, own, name)
         elif (summary.positions_of(plain_labels(values)) < 0).any():
             _check_same_kind(summary.labels, plain_labels(values), name)
@@ -102,9 +107,7 @@ def _given(values: pd.Series, weight: Weights) -> tuple[pd.Series, Weights]:
 
 
 def _learn_grid(values: pd.Series, weight: Weights, name: str) -> Grid:
-    numbers = response_numbers(values, name)
-    _check_varies(name, len(numbers) and 1 + (numbers.min() < numbers.max()))
-    return learn_grid(numbers, weight)
+    return learn_grid(response_numbers(values, name), weight)
 
 
 def _learn_classes(
@@ -114,11 +117,7 @@ def _learn_classes(
     given = plain_labels(values)
     both = given if known is None else np.concatenate([given, known])
     positions, labels = pd.factorize(both, sort=True)
-    _check_varies(name, len(labels))
-    if len(labels) > MAX_CLASSES:
-        raise ValueError(
-            f"Response {name!r} has {len(labels):,} classes, and the limit is {MAX_CLASSES:,}."
-        )
+    _check_class_count(name, len(labels))
     weight = or_ones(weight, len(given))
     counts = np.bincount(positions[: len(given)], weight / weight.mean(), len(labels))
     counts = np.where(counts > 0, np.maximum(counts, MIN_SHARE), ABSENT_ROWS)
@@ -135,7 +134,28 @@ def _check_same_kind(known: np.ndarray, given: np.ndarray, name: str) -> None:
         )
 
 
-def _check_varies(name: str, distinct: int) -> None:
-    if distinct < 2:
-        state = "is constant (one class or value)" if distinct else "has no value"
-        raise ValueError(f"Response {name!r} {state}, so there is nothing to learn.")
+def _names(frame: pd.DataFrame) -> list[str]:
+    width = frame.shape[1]
+    return names_of(frame) or (["y"] if width == 1 else [f"y{index}" for index in range(width)])
+
+
+def _check_column(values: pd.Series, name: str, kind: str) -> None:
+    if values.empty:
+        raise ValueError(f"Response {name!r} has no value, so there is nothing to learn.")
+    if kind == "continuous":
+        numbers = response_numbers(values, name)
+        is_constant = numbers.min() == numbers.max()
+    else:
+        _check_class_count(name, count := values.nunique())
+        is_constant = count < 2
+    if is_constant:
+        raise ValueError(
+            f"Response {name!r} is constant (one class or value), so there is nothing to learn."
+        )
+
+
+def _check_class_count(name: str, count: int) -> None:
+    if count > MAX_CLASSES:
+        raise ValueError(
+            f"Response {name!r} has {count:,} classes, and the limit is {MAX_CLASSES:,}."
+        )

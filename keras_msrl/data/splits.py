@@ -82,18 +82,20 @@ def hold_out(
     rows = len(units)
     share = min(0.2, 8 / rows**0.5)
     folds = min(round(1 / share), len(np.unique(units)))
+    fold_of_row = assign_folds(units, folds, rng)
     # The last fold is the smallest, which matters when a few groups are large.
-    is_held = assign_folds(units, folds, rng) == folds - 1
-    for codes in labels:
-        unseen = np.flatnonzero(~np.isin(codes, codes[~is_held]))
-        first = unseen[np.unique(codes[unseen], return_index=True)[1]]
-        is_held &= ~np.isin(units, units[first])
-    if not is_held.any():
-        raise ValueError(
-            "No row can be held out: each class occurs in only one row or group. If the "
-            "response is a measurement, treat it as continuous."
-        )
-    return np.flatnonzero(~is_held), np.flatnonzero(is_held)
+    for fold in reversed(range(folds)):
+        is_held = fold_of_row == fold
+        for codes in labels:
+            unseen = np.flatnonzero(~np.isin(codes, codes[~is_held]))
+            first = unseen[np.unique(codes[unseen], return_index=True)[1]]
+            is_held &= ~np.isin(units, units[first])
+        if is_held.any():
+            return np.flatnonzero(~is_held), np.flatnonzero(is_held)
+    raise ValueError(
+        "No row can be held out: each class occurs in only one row or group. If the response is "
+        "a measurement, treat it as continuous."
+    )
 
 
 def _value_hashes(values: pd.Series) -> np.ndarray:

@@ -55,8 +55,8 @@ class Graph:
         }
 
     @cached_property
-    def frozen(self) -> tuple[tf_private.Trace, list[str]]:
-        """A function of the ports in order, with codes for categories, and its output names."""
+    def traced(self) -> tf_private.Trace:
+        """A function of the ports in order, with codes for categories."""
 
         def positional(*feed: Tensor) -> dict[str, Tensor]:
             values = [self._values(encoding, feed) for encoding in self.schema.encodings]
@@ -65,16 +65,21 @@ class Graph:
             return outputs
 
         specs = enumerate(self.specs(tf.int64).values())
-        traced = tf.function(positional, autograph=False).get_concrete_function(
+        return tf.function(positional, autograph=False).get_concrete_function(
             *(tf.TensorSpec(spec.shape, spec.dtype, f"input_{at}") for at, spec in specs)
         )
+
+    @cached_property
+    def frozen(self) -> tuple[tf_private.Trace, list[str]]:
+        """`traced` with its calls inlined and nothing left outside it, and its output names."""
+        traced = self.traced
         # A table's handle cannot become a constant. The weights are constants already.
         frozen = traced if self.lookup_tables else tf_private.with_constant_weights(traced)
         return frozen, sorted(traced.structured_outputs)
 
     @property
     def operations(self) -> list[tf.Operation]:
-        return list(tf_private.operations_of(self.frozen[0].graph))
+        return list(tf_private.operations_of(self.traced.graph))
 
     def culprit(self, text: str) -> str:
         """The innermost layer in the first operation name that `text` holds."""

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import tensorflow as tf
 from onnx import helper
+from tf2onnx.utils import make_name
 
 from keras_msrl.exporting.graph import Graph
 
@@ -54,7 +55,28 @@ def lookup_handlers(lookups: dict[str, Attributes]) -> dict[str, tuple]:
             named = {"name": node.name, "outputs": outputs, "domain": ML_DOMAIN}
             context.make_node("LabelEncoder", [keys], lookups[node.name], **named, **like)
 
-    return {_FIND: (convert, [])} if lookups else {}
+    return {_FIND: (convert, []), "DenseBincount": (_count_by_row, [])}
+
+
+def _count_by_row(context: Any, node: Any, *_: Any) -> None:
+    """One-hot and multi-hot encodings use this operation, which tf2onnx gets wrong for a matrix."""
+    (values, size, weights), outputs, (dtype,) = node.input, node.output, node.output_dtypes
+    if 0 not in (context.get_shape(weights) or ()):
+        return  # Left as it is, it is refused by name.
+
+    def add(kind: str, *inputs: str, **attributes: Any) -> str:
+        return context.make_node(kind, list(inputs), attributes).output[0]
+
+    def constant(value: Any) -> str:
+        return context.make_const(make_name("constant"), np.array(value, np.int64)).output[0]
+
+    values, size = (add("Cast", each, to=onnx.TensorProto.INT64) for each in (values, size))
+    bins = add("Range", constant(0), size, constant(1))
+    hits = add("Cast", add("Equal", add("Unsqueeze", values, constant([-1])), bins), to=dtype)
+    kind = "ReduceMax" if node.get_attr_value("binary_output") else "ReduceSum"
+    like = {"shapes": node.output_shapes, "dtypes": [dtype], "name": node.name, "outputs": outputs}
+    context.remove_node(node.name)
+    context.make_node(kind, [hits, constant([-2])], {"keepdims": 0}, **like)
 
 
 def _attributes(keys: list, codes: list[int], unseen: int) -> Attributes:

@@ -40,7 +40,7 @@ def first_schema(source: Source, options: Options, representer: keras.Layer | No
     schema = learn_schema(rows, options.response, context, with_means=source.is_fixed)
     if representer is None:
         return own_representer.with_scaling(schema, options.scale_inputs, set())
-    return own_representer.suited(schema, rows.x, representer, options.scale_inputs)
+    return own_representer.suited(schema, rows.x, representer, options)
 
 
 def new_layers(
@@ -54,7 +54,8 @@ def new_layers(
     """By attribute of the model: what `schema` needs that the layers for an `earlier` one lack."""
     layers, layout = {}, schema.response.layout
     if own.representer is not None:
-        own_representer.check_outputs(own.representer, schema, options.dim)
+        if not own.representer.built:  # As when weights are loaded into a new model.
+            own_representer.example_outputs(own.representer, schema)
     elif earlier is None or earlier.shapes.inputs != schema.shapes.inputs:
         layers["representer"] = Representer(options.dim, hidden, dtype=policy, name="representer")
         layers["representer"].build({e.name: (None, *e.feature_shape) for e in schema.featured})

@@ -663,15 +663,14 @@ class MSRL(keras.Model):
         rows = keras.tree.flatten(keras.tree.map_shape_structure(lambda s: s[0], input_shape))[0]
         return (rows, self.options.dim)
 
-    @property
-    def trainable(self) -> bool:
-        """Set it to True to let a larger model that holds this one train the representer."""
-        return super().trainable
-
-    @trainable.setter
-    def trainable(self, value: bool) -> None:
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Setting `trainable` to True lets a larger model that holds this one train R."""
+        if name != "trainable":  # Not a property, as TensorFlow skips setting the same value.
+            return super().__setattr__(name, value)
+        if keras_private.is_loading():  # A larger model passes its own flag on as it is rebuilt.
+            return None
         self._state.hold.release()
-        keras.Model.trainable.fset(self, value)
+        super().__setattr__(name, value)
         self._state.trains_as_layer = bool(value)
         if self._state.hold.is_in_use:
             self._hold_weights()

@@ -15,6 +15,7 @@ from keras_msrl.data.columns import Table
 from keras_msrl.data.encoding import Column, Encoding
 from keras_msrl.data.rows import Inputs
 from keras_msrl.data.schema import Schema, split_by_column
+from keras_msrl.layers.options import Options
 from keras_msrl.model.keras_network import full_precision, represent
 from keras_msrl.model.raw_inputs import needing_raw_values
 
@@ -46,21 +47,26 @@ def arranged(x: Inputs, network: keras.Layer, condition_on: Sequence[int | str])
     return x
 
 
-def suited(schema: Schema, x: Inputs, network: keras.Layer, scaling: Scaling) -> Schema:
+def suited(schema: Schema, x: Inputs, network: keras.Layer, options: Options) -> Schema:
     """This builds `network`."""
     reads_text = any(isinstance(layer, _TEXT_READERS) for layer in all_layers(network))
     specs = _specs(schema, network)
     schema = replace(
         schema, encodings=[_shaped(e, specs.get(e.name), reads_text) for e in schema.encodings]
     )
-    _example_outputs(network, schema)
+    if (shape := tuple(example_outputs(network, schema).shape[1:])) != (options.dim,):
+        raise ValueError(
+            f"`representer` must give dim={options.dim} values per row. Received: {shape}"
+        )
     sources = {
         each.name: keras.Input(each.feature_shape, dtype=each.dtype) for each in schema.featured
     }
     with full_precision(network):
         raw = needing_raw_values(network, schema.pack(sources), sources)
-    schema = with_scaling(schema, scaling, raw)
-    return replace(schema, encodings=[_exact(e, x.tables[e.name]) for e in schema.encodings])
+    schema = with_scaling(schema, options.scale_inputs, raw)
+    schema = replace(schema, encodings=[_exact(e, x.tables[e.name]) for e in schema.encodings])
+    _refuse_rounded_ids(schema, network)
+    return schema
 
 
 def with_scaling(schema: Schema, scaling: Scaling, raw: set[str]) -> Schema:
@@ -77,12 +83,7 @@ def with_scaling(schema: Schema, scaling: Scaling, raw: set[str]) -> Schema:
     return replace(schema, encodings=encodings)
 
 
-def check_outputs(network: keras.Layer, schema: Schema, dim: int) -> None:
-    if (shape := tuple(_example_outputs(network, schema).shape[1:])) != (dim,):
-        raise ValueError(f"`representer` must give dim={dim} values per row. Received: {shape}")
-
-
-def _example_outputs(network: keras.Layer, schema: Schema) -> Tensor:
+def example_outputs(network: keras.Layer, schema: Schema) -> Tensor:
     """For two blank rows. This builds `network`."""
     blanks = {
         each.name: np.full(
@@ -168,3 +169,16 @@ def _exact(encoding: Encoding, table: Table) -> Encoding:
     values = np.asarray(table)
     is_long = values.dtype.kind in "iu" and max(values.max(), -int(values.min())) > EXACT_IN_FLOAT32
     return replace(encoding, dtype="int64") if is_long else encoding
+
+
+def _refuse_rounded_ids(schema: Schema, network: keras.Layer) -> None:
+    readers = (keras.layers.IntegerLookup, keras.layers.Hashing, keras.layers.HashedCrossing)
+    if not any(isinstance(layer, readers) for layer in all_layers(network)):
+        return
+    specs = _specs(schema, network)
+    for each in schema.featured:
+        if each.dtype == "int64" and each.name in specs and specs[each.name].dtype == "float32":
+            raise ValueError(
+                f"`{each.name}` holds integers beyond {EXACT_IN_FLOAT32:,}, which `representer` "
+                'would round to float32. Begin it with `keras.Input(..., dtype="int64")`.'
+            )

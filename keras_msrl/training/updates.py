@@ -49,9 +49,9 @@ def forward(
     variables, replicas = network.trainable_variables, backend.replica()[1]
 
     def gathered() -> tuple[Tensor, Tensor]:
-        return critic_inputs(backend.gather(outputs())[:rows], context), ramp * _added_losses(
-            network
-        )
+        # Replicas take turns at a gather, and each call of the network replaces its losses.
+        own, penalty = outputs(), ramp * _added_losses(network)
+        return critic_inputs(backend.gather(own)[:rows], context), penalty
 
     (whole, _), pull_back = backend.differentiate(
         gathered, variables, network.non_trainable_variables

@@ -77,6 +77,30 @@ def categorical_in_pairs():
     return model
 
 
+class Penalised(keras.layers.Layer):
+    def call(self, inputs):
+        self.add_loss(keras.ops.mean(keras.ops.square(inputs - 1)))
+        return inputs
+
+
+def named_weighted_and_regularised():
+    def network():
+        inputs = {"a": keras.Input((2,)), "b": keras.Input((1,))}
+        dense = keras.layers.Dense(2, kernel_regularizer="l2", activity_regularizer="l1")
+        return keras.Model(inputs, Penalised()(dense(keras.ops.hstack(list(inputs.values())))))
+
+    model = make(network=network)
+    for layer in model.representer.layers:  # The back ends draw different first weights.
+        layer.set_weights([np.resize([0.5, -1, 0.25], w.shape) for w in layer.weights])
+    inputs, responses = (
+        {"a": x[:, :2], "b": x[:, 2]},
+        np.column_stack([y, np.where(y > 1, np.nan, x[:, 0])]),
+    )
+    weights = {"sample_weight": 1 + labels, "validation_split": 0.2}
+    model.fit(inputs, responses, batch_size=32, epochs=1, verbose=0, **weights)
+    return model
+
+
 def unseeded_stream():
     model = make(seed=None, network=noisy_network)
     keras.utils.set_random_seed(worker)
@@ -124,7 +148,9 @@ for case in cases:
         np.savez(
             out / f"{case}-{worker}.npz",
             weights=np.concatenate([np.ravel(v.numpy()) for v in model.changing_variables]),
-            r=model.predict(x),
+            r=model.predict(
+                x if model.schema.packing == "single" else {"a": x[:, :2], "b": x[:, 2]}
+            ),
             epochs=model.history.epoch,
             logs=[values for _, values in sorted(model.history.history.items())],
             has_tensorflow="tensorflow" in sys.modules,

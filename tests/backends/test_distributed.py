@@ -18,7 +18,7 @@ from keras_msrl.datasets import make_simulation
 
 SCRIPT = Path(__file__).with_name("distributed_run.py")
 X, _ = make_simulation("IV", "ii", n=130, p=3)
-SHARED_CASES = ["continuous", "mixed", "categorical_in_pairs"]
+SHARED_CASES = ["continuous", "mixed", "categorical_in_pairs", "named_weighted_and_regularised"]
 
 
 def run(mode, cases, out, returncode=0):

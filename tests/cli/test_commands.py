@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -320,3 +321,38 @@ def test_use_keeps_a_row_id_and_a_repeated_id_is_named(tmp_path):
 @pytest.mark.parametrize(("classes", "dim"), [(2, 2), (7, 2), (10, 3), (26, 4), (2000, 8)])
 def test_the_default_dimension_grows_with_the_classes(classes, dim):
     assert training.default_dim(pd.DataFrame({"y": range(classes)}), ["categorical"]) == dim
+
+
+def test_weights_reach_the_model_and_every_figure(tmp_path):
+    rng, path, out = np.random.default_rng(0), tmp_path / "survey.csv", tmp_path / "result"
+    x, weight = rng.normal(size=1500), np.resize([1, 9, 0], 1500)
+    y = x + np.resize([0, 2, 50], 1500) + 0.3 * rng.normal(size=1500)
+    pd.DataFrame({"x": x, "people": weight, "y": y}).to_csv(path, index=False)
+    run = msrl("fit", path, "--target", "y", "--weight", "people", "--max-steps", 300, "--out", out)
+    assert "weight is zero: 500" in run.stdout and "Left out: people (--weight)" in run.stdout
+    model = keras_msrl.load(out / "model.msrl")
+    assert np.mean(model.predict(pd.DataFrame({"x": x})) - x) == pytest.approx(1.8, abs=0.1)
+    study = read_study(path, {}, ["y"], [], [], weight="people")
+    test = divide_rows(study, ["continuous"], None, 0).test
+    scores = json.loads((out / "metrics.json").read_text())["targets"]["y"]["scores"]
+    wanted = model.score(test.x, test.y, sample_weight=test.weight)
+    assert scores["MSRL"]["r2"] == pytest.approx(wanted)
+    assert scores["All columns + linear"]["r2"] == pytest.approx(wanted, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"), [("-1", "row 3 is -1"), ("", "row 3 is blank"), ("0", "all zero")]
+)
+def test_a_bad_weight_is_named(tmp_path, cell, message):
+    path = tmp_path / "t.csv"
+    path.write_text(f"x,w,y\n1,0,5\n2,0,6\n3,{cell},7\n")
+    assert message in refusal(
+        "fit", path, "--target", "y", "--weight", "w", "--out", tmp_path / "o"
+    )
+
+
+def test_export_writes_the_outputs_asked_for(result, tmp_path):
+    wanted = "--output", "prediction", "--output", "probabilities"
+    msrl("export", result, "--out", tmp_path / "m.onnx", *wanted)
+    names = [output.name for output in onnx.load(tmp_path / "m.onnx").graph.output]
+    assert names == ["prediction", "probabilities"]

@@ -1,9 +1,4 @@
-"""Each file is run by a process that cannot import the package, and compared with its model."""
-
-import json
-import subprocess
-import sys
-from pathlib import Path
+"""Exports of one array or table, and what is refused."""
 
 import keras
 import numpy as np
@@ -16,93 +11,17 @@ from keras import layers
 import keras_msrl
 from keras_msrl import MSRL, MSRLClassifier, MSRLRegressor, MSRLTransformer
 from keras_msrl.exporting import ExportError, onnx_file, saved_model
+from tests.support.exports import (
+    FORMATS,
+    LEVELS,
+    ROWS,
+    assert_close,
+    contents,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::keras_msrl.NothingFoundWarning")
 
-FORMATS = {"onnx": "model.onnx", "tf_saved_model": "saved_model"}
 ESTIMATORS = [MSRLTransformer, MSRLRegressor, MSRLClassifier]
-BATCH_SIZES = (1, 7, 10_000)
-ROWS = max(BATCH_SIZES)
-LEVELS = [0.1, 0.5, 0.9]
-LOCAL_PATHS = (sys.prefix, str(Path(keras_msrl.__file__).parent), "site-packages", ".partial-")
-SERVER = """
-import json, sys
-sys.modules["keras_msrl"] = None
-import numpy as np, onnxruntime, tensorflow as tf
-
-for line in sys.stdin:
-    path, inputs, outputs, sizes = json.loads(line)
-    feed = {k: v.astype(object) if v.dtype.kind == "U" else v for k, v in np.load(inputs).items()}
-    if path.endswith(".onnx"):
-        session = onnxruntime.InferenceSession(path)
-        run = lambda f: dict(zip([o.name for o in session.get_outputs()], session.run(None, f)))
-    else:
-        loaded = tf.saved_model.load(path)
-        run = lambda f: loaded.signatures["serving_default"](**{k: tf.constant(f[k]) for k in f})
-    for size in sizes:
-        np.savez(f"{outputs}{size}", **run({k: v[:size] for k, v in feed.items()}))
-    print("done", flush=True)
-"""
-
-
-@pytest.fixture(scope="module")
-def server():
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", SERVER], **pipes) as process:
-        yield process
-
-
-@pytest.fixture
-def check(server, tmp_path):
-    """Export both formats and compare their outputs. Return the metadata, the same in both."""
-
-    def check(model, feed, expected, **options):
-        paths = {format: tmp_path / name for format, name in FORMATS.items()}
-        for format, path in paths.items():
-            model.export(path, format=format, **options)
-        onnx.checker.check_model(paths["onnx"], full_check=True)
-        metadata = read_metadata(tmp_path)
-        if isinstance(feed, pd.DataFrame):
-            feed = {c["input"]: raw_input(feed[c["column"]]) for c in metadata["columns"]}
-        np.savez(tmp_path / "in.npz", **feed)
-        for path in paths.values():
-            request = [str(path), str(tmp_path / "in.npz"), str(tmp_path / "out"), BATCH_SIZES]
-            print(json.dumps(request), file=server.stdin, flush=True)
-            assert server.stdout.readline() == "done\n"
-            for size in BATCH_SIZES:
-                with np.load(tmp_path / f"out{size}.npz") as found:
-                    assert set(found) == set(expected)
-                    for name, wanted in expected.items():
-                        assert_close(found[name], wanted[:size], np.abs(wanted).max())
-            for content in contents(path).values():
-                assert not [text for text in LOCAL_PATHS if text.encode() in content]
-        return metadata
-
-    return check
-
-
-def assert_close(found, wanted, scale):
-    np.testing.assert_allclose(found, wanted, 0, 1e-5 * scale, equal_nan=False, strict=True)
-
-
-def read_metadata(folder):
-    (entry,) = onnx.load(folder / "model.onnx").metadata_props
-    assert entry.key == "keras_msrl"
-    assert entry.value == (folder / "saved_model/assets.extra/keras_msrl.json").read_text()
-    return json.loads(entry.value)
-
-
-def contents(path):
-    return {file: file.read_bytes() for file in (path, *path.rglob("*")) if file.is_file()}
-
-
-def raw_input(values):
-    """The documented input rules, written without the package's help."""
-    if values.dtype.kind == "M":
-        return np.array([np.nan if pd.isna(date) else date.timestamp() for date in values])
-    if pd.api.types.is_numeric_dtype(values):
-        return values.to_numpy(np.float64, na_value=np.nan)
-    return np.array(["" if pd.isna(label) else str(label) for label in values])
 
 
 def numbers(rows, seed=0):
@@ -184,9 +103,9 @@ def default_model(tmp_path_factory):
 
 def test_default_representer(check, default_model, tmp_path):
     x = numbers(ROWS, seed=1)[0]
-    x[:2, 0] = 1e300, -1e6
+    x[:3, 0] = 1e300, -1e6, np.nan
     metadata = check_keras(check, default_model[0], x)
-    assert metadata["row_shape"] == [10] and not metadata["allows_gaps"]
+    assert metadata["row_shape"] == [10] and metadata["allows_gaps"]
     assert metadata["versions"]["keras-msrl"] == keras_msrl.__version__
     graph = onnx.load(tmp_path / "model.onnx").graph
     assert [value.name for value in (*graph.input, *graph.output)] == ["x", "representation"]

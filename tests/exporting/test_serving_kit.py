@@ -12,6 +12,8 @@ import pandas as pd
 import pytest
 
 from keras_msrl import MSRLClassifier, MSRLRegressor
+from tests.support.networks import image_and_dose, with_images
+from tests.support.small_models import small
 
 pytestmark = pytest.mark.filterwarnings("ignore::keras_msrl.NothingFoundWarning")
 
@@ -122,3 +124,27 @@ def test_names_a_bad_column(classifier, program, row, message):
     done = serve(program, classifier[2], [ROW, row])
     assert (done.returncode, done.stdout) == (1, "")
     assert message in done.stderr
+
+
+@pytest.fixture(scope="module")
+def named(tmp_path_factory):
+    x, y = with_images(64)
+    y = pd.DataFrame({"size": y, "is big": y > 1, "tint": np.where(x["dose"] > 1025, "a", "b")})
+    model = small(representer=image_and_dose(), run_eagerly=True)
+    model.fit(x, y, epochs=1, verbose=0)
+    path = tmp_path_factory.mktemp("named") / "model"
+    model.export(f"{path}.onnx", "onnx", outputs=["prediction", "probabilities"])
+    return model, x, path
+
+
+@pytest.mark.parametrize("program", [PYTHON, NODE], ids=name_of)
+def test_serves_named_inputs_and_several_class_columns(named, program):
+    model, x, path = named
+    rows = [{name: values[at].tolist() for name, values in x.items()} for at in range(64)]
+    law = model.conditional(x)
+    expected = {"prediction": law.mean(), "probabilities_tint": law.probabilities()[1]}
+    results = assert_serves(program, path, rows, expected)
+    likeliest = law.classes[1][law.probabilities()[1].argmax(axis=1)]
+    assert [result["class_tint"] for result in results] == list(likeliest)
+    message = serve(program, path, [rows[0] | {"image": [1, 2]}]).stderr
+    assert '"image" must have shape [6, 6, 1]' in message
