@@ -67,7 +67,7 @@ def workers(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def jax(tmp_path_factory):
-    return run("jax", [*reversed(SHARED_CASES), "resumable"], tmp_path_factory.mktemp("jax"))
+    return run("jax", ["mixed", *sorted({*SHARED_CASES} - {"mixed"}), "resumable"], tmp_path_factory.mktemp("jax"))
 
 
 @pytest.mark.parametrize("case", SHARED_CASES)
@@ -124,7 +124,7 @@ def test_the_saved_model_loads_on_one_device_and_exports(mode, request, tmp_path
     assert isinstance(model, MSRL)
     path = folder / f"{mode}-0.onnx"
     if mode == "jax":
-        assert not result(folder, "mixed")["has_tensorflow"]  # Only Keras's own saver imports it.
+        assert not result(folder, "mixed")["has_tensorflow"]  # Keras imports it to save or to seed.
         model.export(path, format="onnx")
     np.testing.assert_allclose(model.predict(X), wanted["r"], atol=1e-5)
     (exported,) = onnxruntime.InferenceSession(path).run(None, {"x": X})

@@ -61,7 +61,7 @@ def table(tmp_path_factory):
 def fitted(table):
     """One real run in its own process, which is the only way to see TensorFlow's own output."""
     out = table.with_name("result")
-    options = "--target effect --target outcome --categorical site --group patient --max-steps 200"
+    options = "--target effect --target outcome --categorical site --group patient --max-steps 500"
     command = [sys.executable, "-m", "keras_msrl", "fit", table, "--out", out, *options.split()]
     # Importing TensorFlow, as other tests do, sets its log level for every child process.
     env = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
@@ -325,11 +325,11 @@ def test_the_default_dimension_grows_with_the_classes(classes, dim):
 
 def test_weights_reach_the_model_and_every_figure(tmp_path):
     rng, path, out = np.random.default_rng(0), tmp_path / "survey.csv", tmp_path / "result"
-    x, weight = rng.normal(size=1500), np.resize([1, 9, 0], 1500)
-    y = x + np.resize([0, 2, 50], 1500) + 0.3 * rng.normal(size=1500)
+    x, weight = rng.normal(size=6000), np.resize([1, 9, 0], 6000)
+    y = x + np.resize([0, 2, 50], 6000) + 0.3 * rng.normal(size=6000)
     pd.DataFrame({"x": x, "people": weight, "y": y}).to_csv(path, index=False)
     run = msrl("fit", path, "--target", "y", "--weight", "people", "--max-steps", 300, "--out", out)
-    assert "weight is zero: 500" in run.stdout and "Left out: people (--weight)" in run.stdout
+    assert "weight is zero: 2,000" in run.stdout and "Left out: people (--weight)" in run.stdout
     model = keras_msrl.load(out / "model.msrl")
     assert np.mean(model.predict(pd.DataFrame({"x": x})) - x) == pytest.approx(1.8, abs=0.1)
     study = read_study(path, {}, ["y"], [], [], weight="people")

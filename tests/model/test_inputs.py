@@ -190,10 +190,10 @@ def test_long_ids_reach_a_lookup_exactly():
         return layers.IntegerLookup(vocabulary=np.unique(ids), output_mode="one_hot")
 
     with pytest.raises(ValueError, match="would round"):
-        schema_for(sequential(lookup()), ids)
-    network = Subclassed(lookup(), width=6)
-    features = schema_for(network, ids).encode(as_rows(ids, Y)).inputs["x"]
-    assert len(np.unique(network(features), axis=0)) == 5
+        schema_for(sequential(layers.Identity(), lookup()), ids)
+    for network in (sequential(lookup()), Subclassed(lookup(), width=6)):
+        features = schema_for(network, ids).encode(as_rows(ids, Y)).inputs["x"]
+        assert len(np.unique(network(features), axis=0)) == 5
 
 
 def test_a_stated_width_is_met_or_named():

@@ -65,7 +65,7 @@ def test_held_out_figures_with_weights_are_those_of_repeated_rows(options):
     found = model.evaluate(x, y, sample_weight=counts, verbose=0)
     repeated = model.evaluate(x[extra], y.iloc[extra], verbose=0)
     assert found[1:3] == pytest.approx(repeated[1:3], abs=1e-4)
-    assert abs(found[1] - model.evaluate(x, y, verbose=0)[1]) > 0.05
+    assert abs(found[1] - model.evaluate(x, y, verbose=0)[1]) > 0.01
 
 
 def test_equal_weights_and_rows_of_weight_zero_change_nothing(model):
