@@ -16,6 +16,7 @@ from keras_msrl._utils import tf_private
 from keras_msrl._utils.tensors import Tensor
 from keras_msrl._utils.tf_precision import full_precision_products
 from keras_msrl.backends.runtime import Logs, Runtime, Step, Steps
+from keras_msrl.backends.tf_sharing import shared
 from keras_msrl.data.batch import Batch
 
 # On a CPU, TensorFlow's own kernels for these are several times as fast as XLA's.
@@ -79,12 +80,15 @@ class _Loop:
     def trace(self, *, jit_compile: bool) -> None:
         specs = self._specs, tf.TensorSpec((), tf.int32)
         self._loop = _trace(lambda pair: self._steps(*pair), specs, jit_compile=jit_compile)
+        self._call = (
+            shared(self._loop) if jit_compile else partial(tf_private.call_flat, self._loop)
+        )
 
     def __call__(self, leaves: list[np.ndarray | None], count: int) -> Logs:
-        table = tf_private.call_flat(self._loop, _tensors([*leaves, np.int32(count)])).numpy()
+        table = self._call(_tensors([*leaves, np.int32(count)]))[0].numpy()
         return dict(zip(self._names, table[:count].T, strict=True))
 
-    def _steps(self, block: Batch, count: Tensor) -> Tensor:
+    def _steps(self, block: Batch, count: Tensor) -> list[Tensor]:
         leaves = [leaf for leaf in tree.flatten(block) if leaf is not None]
         size = leaves[0].shape[0]
 
@@ -94,7 +98,7 @@ class _Loop:
             return index + 1, tf.where(tf.equal(tf.range(size), index)[:, None], row, table)
 
         empty = tf.zeros((size, len(self._names)))
-        return tf.while_loop(lambda index, _: index < count, advance, (0, empty))[1]
+        return [tf.while_loop(lambda index, _: index < count, advance, (0, empty))[1]]
 
 
 def _first_call(

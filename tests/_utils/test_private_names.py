@@ -1,5 +1,6 @@
 """Each private name of Keras and TensorFlow. A failure here means that the library changed it."""
 
+import gc
 import re
 from pathlib import Path
 
@@ -57,7 +58,10 @@ def test_is_loading(tmp_path):
             super().__init__(**kwargs)
             self.was_loaded = keras_private.is_loading()
 
-    (model := keras.Sequential([Asking()])).save(tmp_path / "m.keras")
+        def call(self, x):
+            return x
+
+    (model := keras.Sequential([keras.Input((1,)), Asking()])).save(tmp_path / "m.keras")
     loaded = keras.saving.load_model(tmp_path / "m.keras", {"Asking": Asking})
     assert [each.layers[0].was_loaded for each in (model, loaded)] == [False, True]
 
@@ -109,6 +113,17 @@ def test_traces_and_their_custom_gradients():
     tf_private.strip_custom_gradients(trace.graph)
     assert "CustomGradient" not in str(trace.graph.as_graph_def())
     assert not tf_private.with_constant_weights(trace).variables
+
+
+def test_a_detached_function_outlives_its_trace_and_takes_other_variables():
+    first, second = tf.Variable(2.0), tf.Variable(5.0)
+    inner = tf.function(lambda x: first * x)
+    trace = tf.function(lambda x: inner(x) + 1).get_concrete_function(tf.TensorSpec(()))
+    function = tf_private.DetachedFunction(trace)
+    trace = inner = None
+    gc.collect()
+    assert float(function([tf.constant(3.0), second.handle])[0]) == 16
+    assert len(function.definitions()) == 2
 
 
 def test_operations_inside_a_loop_are_found():

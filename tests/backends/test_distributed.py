@@ -67,7 +67,11 @@ def workers(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def jax(tmp_path_factory):
-    return run("jax", ["mixed", *sorted({*SHARED_CASES} - {"mixed"}), "resumable"], tmp_path_factory.mktemp("jax"))
+    return run(
+        "jax",
+        ["mixed", *sorted({*SHARED_CASES} - {"mixed"}), "resumable"],
+        tmp_path_factory.mktemp("jax"),
+    )
 
 
 @pytest.mark.parametrize("case", SHARED_CASES)

@@ -123,8 +123,9 @@ def test_the_default_representer_is_an_ordinary_layer(tmp_path):
     assert float(sum(network.losses)) > 0
 
 
-def test_a_discarded_model_is_freed():
-    model = small()
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_a_discarded_model_is_freed(jit_compile):
+    model = small(jit_compile=jit_compile, hidden=(3,))
     model.fit(X, Y, epochs=1, validation_split=0.2, verbose=0)
     watched = [
         weakref.ref(each)
