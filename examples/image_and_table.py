@@ -17,7 +17,7 @@ weights = np.where(digits.target >= 8, 3.0, 1.0)  # Such as for a survey that me
 batches = tf.data.Dataset.from_tensor_slices((x, y, weights)).batch(100)
 
 keras.utils.set_random_seed(0)
-inputs = {"image": keras.Input((8, 8, 1)), "table": keras.Input((2,))}
+inputs = {name: keras.Input(values.shape[1:], name=name) for name, values in x.items()}
 seen = layers.Flatten()(layers.Conv2D(16, 3, activation="silu")(inputs["image"]))
 hidden = layers.Dense(32, "silu")(layers.Concatenate()([seen, inputs["table"]]))
 model = MSRL(dim=2, representer=keras.Model(inputs, layers.Dense(2)(hidden)), seed=0)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import keras
 from keras.src.backend.common import global_state
+from keras.src.trainers.compile_utils import MetricsList
 
 
 class Call(NamedTuple):
@@ -69,6 +70,11 @@ def resumed_epoch(model: keras.Model) -> int | None:
 def call_in_order(callbacks: keras.callbacks.CallbackList) -> None:
     """Logs are already on the host, so handing them to a thread would only cost time."""
     callbacks._async_train = callbacks._async_test = callbacks._async_predict = False
+
+
+def as_compiled(metrics: list[keras.Metric]) -> keras.Metric:
+    """In the only form in which a callback finds whether a metric should rise or fall."""
+    return MetricsList(metrics)
 
 
 def copy_optimizer(optimizer: keras.Optimizer, name: str) -> keras.Optimizer:

@@ -61,7 +61,10 @@ class Graph:
         def positional(*feed: Tensor) -> dict[str, Tensor]:
             values = [self._values(encoding, feed) for encoding in self.schema.encodings]
             outputs = self.outputs.compute(xp, values)
-            tf_private.strip_custom_gradients(tf.compat.v1.get_default_graph())
+            graph = tf.compat.v1.get_default_graph()
+            tf_private.strip_custom_gradients(graph)
+            # Any table made earlier leaves an entry here, which freezing would warn of.
+            graph.clear_collection(tf.compat.v1.GraphKeys.TABLE_INITIALIZERS)
             return outputs
 
         specs = enumerate(self.specs(tf.int64).values())

@@ -16,7 +16,7 @@ from keras_msrl.exporting.graph import METADATA_KEY, ExportError, Graph
 from keras_msrl.exporting.onnx_lookups import (
     ML_DOMAIN,
     ML_OPSET,
-    detach_tables,
+    find_lookups,
     lookup_handlers,
     take_text,
 )
@@ -31,14 +31,13 @@ def write(graph: Graph, path: Path) -> None:
     input_names = [port.name for port in graph.ports]
     sources = [tensor.name for tensor in frozen.inputs[: len(input_names)]]
     results = [tensor.name for tensor in frozen.outputs]
-    definition, tables = detach_tables(graph)
     with _converter_lock, _quiet_converter():
         model, _ = tf2onnx.convert.from_graph_def(
-            definition,
+            frozen.graph.as_graph_def(),
             input_names=sources,
             output_names=results,
             opset=OPSET,
-            custom_op_handlers=lookup_handlers(tables),
+            custom_op_handlers=lookup_handlers(find_lookups(graph)),
             tensors_to_rename=dict(zip(sources + results, input_names + output_names, strict=True)),
         )
     rewrite(model)

@@ -1,4 +1,4 @@
-"""Categories, and the lookup tables of a user's network, as ONNX's standard LabelEncoder."""
+"""Categories, and Keras's lookup, binning and encoding layers, in ONNX's standard operators."""
 
 from typing import Any
 
@@ -30,18 +30,18 @@ def take_text(model: onnx.ModelProto, graph: Graph) -> None:
             model.graph.node.insert(0, lookup)
 
 
-def detach_tables(graph: Graph) -> tuple[tf.compat.v1.GraphDef, dict[str, Attributes]]:
-    """The graph without its tables' handles, and what each lookup needs in their place."""
+def find_lookups(graph: Graph) -> dict[str, Attributes]:
+    """By the name of each lookup in a user's network, the content of its table."""
     traced = graph.frozen[0].graph
     by_handle = {id(table.resource_handle): table for table in graph.lookup_tables}
-    handles = {inner.op.name: by_handle.get(id(outer)) for outer, inner in traced.captures}
-    definition, lookups = traced.as_graph_def(), {}
-    for node in definition.node:
-        if node.op == _FIND and (table := handles.get(node.input[0])) is not None:
+    tables = {inner.name: by_handle.get(id(outer)) for outer, inner in traced.captures}
+    lookups = {}
+    for each in traced.get_operations():
+        if each.type == _FIND and (table := tables.get(each.inputs[0].name)) is not None:
             keys, codes = (part.numpy().tolist() for part in table.export())
-            unseen = tf.get_static_value(traced.get_operation_by_name(node.name).inputs[2])
-            lookups[node.name] = _attributes(keys, codes, np.asarray(unseen).item())
-    return definition, lookups
+            unseen = np.asarray(tf.get_static_value(each.inputs[2])).item()
+            lookups[each.name] = _attributes(keys, codes, unseen)
+    return lookups
 
 
 def lookup_handlers(lookups: dict[str, Attributes]) -> dict[str, tuple]:
@@ -49,34 +49,57 @@ def lookup_handlers(lookups: dict[str, Attributes]) -> dict[str, tuple]:
 
     def convert(context: Any, node: Any, *_: Any) -> None:
         if node.name in lookups:
-            keys, outputs = node.input[1], node.output
-            like = {"shapes": node.output_shapes, "dtypes": node.output_dtypes}
-            context.remove_node(node.name)
-            named = {"name": node.name, "outputs": outputs, "domain": ML_DOMAIN}
-            context.make_node("LabelEncoder", [keys], lookups[node.name], **named, **like)
+            build = _Builder(context, node)
+            build.finish("LabelEncoder", [node.input[1]], lookups[node.name], domain=ML_DOMAIN)
 
-    return {_FIND: (convert, []), "DenseBincount": (_count_by_row, [])}
+    handlers = {_FIND: convert, "DenseBincount": _count_by_row, "Bucketize": _bucketize}
+    return {operation: (handler, []) for operation, handler in handlers.items()}
 
 
 def _count_by_row(context: Any, node: Any, *_: Any) -> None:
     """One-hot and multi-hot encodings use this operation, which tf2onnx gets wrong for a matrix."""
-    (values, size, weights), outputs, (dtype,) = node.input, node.output, node.output_dtypes
+    (values, size, weights), build = node.input, _Builder(context, node)
     if 0 not in (context.get_shape(weights) or ()):
         return  # Left as it is, it is refused by name.
-
-    def add(kind: str, *inputs: str, **attributes: Any) -> str:
-        return context.make_node(kind, list(inputs), attributes).output[0]
-
-    def constant(value: Any) -> str:
-        return context.make_const(make_name("constant"), np.array(value, np.int64)).output[0]
-
-    values, size = (add("Cast", each, to=onnx.TensorProto.INT64) for each in (values, size))
-    bins = add("Range", constant(0), size, constant(1))
-    hits = add("Cast", add("Equal", add("Unsqueeze", values, constant([-1])), bins), to=dtype)
+    values, size = (build.add("Cast", each, to=onnx.TensorProto.INT64) for each in (values, size))
+    bins = build.add("Range", build.constant(0), size, build.constant(1))
     kind = "ReduceMax" if node.get_attr_value("binary_output") else "ReduceSum"
-    like = {"shapes": node.output_shapes, "dtypes": [dtype], "name": node.name, "outputs": outputs}
-    context.remove_node(node.name)
-    context.make_node(kind, [hits, constant([-2])], {"keepdims": 0}, **like)
+    build.reduce(kind, build.compare("Equal", values, bins), axis=-2)
+
+
+def _bucketize(context: Any, node: Any, *_: Any) -> None:
+    """`Discretization`: the number of boundaries at or below each value."""
+    build = _Builder(context, node)
+    values = build.add("Cast", node.input[0], to=onnx.TensorProto.DOUBLE)
+    boundaries = build.constant(node.get_attr_value("boundaries"), np.float64)
+    build.reduce("ReduceSum", build.compare("GreaterOrEqual", values, boundaries), axis=-1)
+
+
+class _Builder:
+    """Nodes of tf2onnx's graph that replace one of TensorFlow's."""
+
+    def __init__(self, context: Any, node: Any) -> None:
+        self._context, self._node = context, node
+
+    def add(self, kind: str, *inputs: str, **attributes: Any) -> str:
+        return self._context.make_node(kind, list(inputs), attributes).output[0]
+
+    def constant(self, value: Any, dtype: type = np.int64) -> str:
+        return self._context.make_const(make_name("constant"), np.array(value, dtype)).output[0]
+
+    def compare(self, kind: str, values: str, others: str) -> str:
+        """Each of `values` with all `others`, on a new last axis, in the type of the result."""
+        hits = self.add(kind, self.add("Unsqueeze", values, self.constant([-1])), others)
+        return self.add("Cast", hits, to=self._node.output_dtypes[0])
+
+    def reduce(self, kind: str, values: str, *, axis: int) -> None:
+        self.finish(kind, [values, self.constant([axis])], {"keepdims": 0})
+
+    def finish(self, kind: str, inputs: list[str], attributes: Attributes, **options: Any) -> None:
+        node = self._node
+        like = {"shapes": node.output_shapes, "dtypes": node.output_dtypes, "outputs": node.output}
+        self._context.remove_node(node.name)
+        self._context.make_node(kind, inputs, attributes, name=node.name, **like, **options)
 
 
 def _attributes(keys: list, codes: list[int], unseen: int) -> Attributes:

@@ -46,10 +46,13 @@ def _frame(encoding: Encoding, columns: list[np.ndarray]) -> Table:
 def _numbers(graph: Graph, encoding: Encoding, rng: np.random.Generator) -> np.ndarray:
     shape = (ROWS, *encoding.row_shape[:-1], len(encoding.numeric))
     if encoding.dtype == "string":
-        return rng.choice(np.array(_known_texts(graph) or [""], object), shape)
+        return rng.choice(
+            np.array([key.decode() for key in _keys(graph, tf.string)] or [""], object), shape
+        )
     if not encoding.scaled and _makes_indices(graph):
-        # Whole numbers up to the median lie within an embedding's range.
-        numbers = np.trunc(np.nextafter(encoding.centre + 1, 0) * rng.uniform(size=shape))
+        keys = np.array(_keys(graph, tf.int64))
+        columns = [_indices(keys, median, shape[:-1], rng) for median in encoding.centre]
+        numbers = np.stack(columns, axis=-1, dtype=np.float64)
     else:
         with np.errstate(over="ignore"):
             numbers = np.nan_to_num(encoding.centre + encoding.spread * rng.normal(size=shape))
@@ -64,9 +67,17 @@ def _numbers(graph: Graph, encoding: Encoding, rng: np.random.Generator) -> np.n
     return numbers
 
 
-def _known_texts(graph: Graph) -> list[str]:
-    tables = [table for table in graph.lookup_tables if table.key_dtype == tf.string]
-    return sorted(key.decode() for table in tables for key in table.export()[0].numpy())
+def _indices(keys: np.ndarray, median: float, shape: tuple, rng: np.random.Generator) -> np.ndarray:
+    """Whole numbers up to the median lie within an embedding's range. A table's keys come first."""
+    known = keys[(keys >= min(0, median)) & (keys <= median)]
+    return (
+        rng.choice(known, shape) if len(known) else np.round(np.trunc(median) * rng.random(shape))
+    )
+
+
+def _keys(graph: Graph, dtype: tf.DType) -> list:
+    tables = [table for table in graph.lookup_tables if table.key_dtype == dtype]
+    return sorted(key for table in tables for key in table.export()[0].numpy())
 
 
 def _makes_indices(graph: Graph) -> bool:

@@ -55,7 +55,7 @@ def new_layers(
     layers, layout = {}, schema.response.layout
     if own.representer is not None:
         if not own.representer.built:  # As when weights are loaded into a new model.
-            own_representer.example_outputs(own.representer, schema)
+            own_representer.build(own.representer, schema)
     elif earlier is None or earlier.shapes.inputs != schema.shapes.inputs:
         layers["representer"] = Representer(options.dim, hidden, dtype=policy, name="representer")
         layers["representer"].build({e.name: (None, *e.feature_shape) for e in schema.featured})

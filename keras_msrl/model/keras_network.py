@@ -49,7 +49,10 @@ def represent(
 ) -> Tensor:
     """The representer's outputs, in float32."""
     with full_precision(layer, active=not training):
-        return keras.ops.cast(layer(schema.pack(features), training=training), "float32")
+        outputs = keras.ops.cast(layer(schema.pack(features), training=training), "float32")
+    rows = next(iter(features.values())).shape[0]
+    is_lost = rows is not None and outputs.shape[0] is None  # As after `TextVectorization`.
+    return keras.ops.reshape(outputs, (rows, *outputs.shape[1:])) if is_lost else outputs
 
 
 @contextmanager

@@ -401,6 +401,11 @@ class MSRL(keras.Model):
         return self._compiled.test
 
     @property
+    def metrics(self) -> list[keras.Metric]:
+        """Keras's callbacks read from these whether a log should rise or fall."""
+        return self._state.metrics.objects
+
+    @property
     def metrics_names(self) -> list[str]:
         divergence = ["reference_divergence"] if self.options.reference else []
         return ["loss", "information", "bound", *divergence, *self._state.metrics.names]

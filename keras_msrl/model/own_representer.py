@@ -54,7 +54,9 @@ def suited(schema: Schema, x: Inputs, network: keras.Layer, options: Options) ->
     schema = replace(
         schema, encodings=[_shaped(e, specs.get(e.name), reads_text) for e in schema.encodings]
     )
-    if (shape := tuple(example_outputs(network, schema).shape[1:])) != (options.dim,):
+    few = schema.select(x.take(slice(2))).gathered()
+    example = {e.name: e.encode(few.tables[e.name])[0] for e in schema.featured}
+    if (shape := tuple(_outputs(network, schema, example).shape[1:])) != (options.dim,):
         raise ValueError(
             f"`representer` must give dim={options.dim} values per row. Received: {shape}"
         )
@@ -83,15 +85,19 @@ def with_scaling(schema: Schema, scaling: Scaling, raw: set[str]) -> Schema:
     return replace(schema, encodings=encodings)
 
 
-def example_outputs(network: keras.Layer, schema: Schema) -> Tensor:
-    """For two blank rows. This builds `network`."""
+def build(network: keras.Layer, schema: Schema) -> None:
+    """Without data, on two blank rows."""
     blanks = {
         each.name: np.full(
             (2, *each.feature_shape), "" if each.dtype == "string" else 0, each.numpy_dtype
         )
         for each in schema.featured
     }
-    return represent(network, schema, {name: backend.as_tensor(v) for name, v in blanks.items()})
+    _outputs(network, schema, blanks)
+
+
+def _outputs(network: keras.Layer, schema: Schema, features: dict[str, np.ndarray]) -> Tensor:
+    return represent(network, schema, {k: backend.as_tensor(v) for k, v in features.items()})
 
 
 def lookup_tables(network: keras.Layer) -> list[Any]:

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 
+from keras_msrl._utils.keras_private import as_compiled
 from keras_msrl.data.columns import Table
 from keras_msrl.data.responses import Classes, Response, is_present
 from keras_msrl.data.weights import Weights
@@ -48,6 +50,10 @@ class Metrics:
     @property
     def names(self) -> list[str]:
         return [entry.name for entry in self._entries]
+
+    @cached_property
+    def objects(self) -> list[keras.Metric]:
+        return [as_compiled([entry.metric for entry in self._entries])] if self else []
 
     def check(self, response: Response) -> None:
         for entry in self._entries:
@@ -97,6 +103,8 @@ def _entries(given: Any, is_weighted: bool) -> Iterator[_Entry]:
                 metric = keras.metrics.MeanMetricWrapper(metric, name=metric.__name__)
             name = each if is_text else metric.name
             name = name if column is None else f"{column}_{name}"
+            if is_text:
+                metric.name = name
             yield _Entry(name, metric, column, is_weighted, is_stock)
 
 
@@ -120,6 +128,7 @@ def _for_classes(
     entry: _Entry, codes: np.ndarray, chances: np.ndarray, was_one_hot: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Keras's metrics differ in how they take classes, and say how by their names."""
+    chances = chances.astype(np.float32)  # Some take no other type.
     label, one_hot = _label(entry.metric), (codes == np.arange(chances.shape[1])).astype(np.float32)
     if "sparse" in label or not (entry.is_stock or was_one_hot):
         return codes[:, 0], chances

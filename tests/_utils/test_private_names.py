@@ -3,6 +3,7 @@
 import gc
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -91,6 +92,14 @@ def test_call_in_order():
     keras_private.call_in_order(listed)
     assert set(vars(listed)) == names
     assert not any(value is True for name, value in vars(listed).items() if "async" in name)
+
+
+def test_as_compiled():
+    stopper, metric = keras.callbacks.EarlyStopping("auc"), keras.metrics.AUC(name="auc")
+    stopper.set_model(SimpleNamespace(metrics=[keras_private.as_compiled([metric])]))
+    for epoch, value in enumerate([0.6, 0.7]):
+        stopper.on_epoch_end(epoch, {"auc": value})
+    assert stopper.best == 0.7
 
 
 def test_copy_optimizer():

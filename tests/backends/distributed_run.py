@@ -85,7 +85,7 @@ class Penalised(keras.layers.Layer):
 
 def named_weighted_and_regularised():
     def network():
-        inputs = {"a": keras.Input((2,)), "b": keras.Input((1,))}
+        inputs = {"a": keras.Input((2,), name="a"), "b": keras.Input((1,), name="b")}
         dense = keras.layers.Dense(2, kernel_regularizer="l2", activity_regularizer="l1")
         return keras.Model(inputs, Penalised()(dense(keras.ops.hstack(list(inputs.values())))))
 

@@ -7,7 +7,7 @@ import pytest
 from keras import layers
 
 from keras_msrl import MSRLTransformer
-from keras_msrl.exporting import ExportError
+from keras_msrl.exporting import ExportError, saved_model
 from tests.support.exports import LEVELS, ROWS
 from tests.support.networks import feature_space, image_and_dose, shops, with_images
 from tests.support.small_models import small
@@ -67,7 +67,27 @@ def test_a_feature_space_is_inside_the_file(check, is_functional):
     check(model, new, expected_of(model, new), **FOR_NUMBERS)
 
 
-def test_a_hashed_cross_goes_into_a_saved_model_and_is_named_for_onnx(tmp_path):
+def test_bins_and_counts_convert(check, caplog):
+    bins = layers.Discretization([-1, 0, 0.5], output_mode="count")
+    x = np.random.default_rng(0).normal(size=(ROWS, 3)).round(1)  # Some lie on a boundary.
+    model = trained(x[:200], x[:200, 0], representer=keras.Sequential([bins, layers.Dense(2)]))
+    check(model, {"x": x}, {"representation": model.predict(x)})
+    assert "table_initializer" not in caplog.text
+
+
+def test_free_text_trains_and_goes_into_a_saved_model(tmp_path):
+    words = layers.TextVectorization(output_sequence_length=2, vocabulary=["good", "bad"])
+    network = [keras.Input((1,), dtype="string"), words, layers.Embedding(4, 2), layers.Flatten()]
+    model = small(representer=keras.Sequential([*network, layers.Dense(2)]), jit_compile="auto")
+    texts = np.array(["Good food!", "bad, sadly", "so so"], object)
+    model.fit(np.resize(texts, 99), np.arange(99.0) % 3, epochs=1, verbose=0)
+    model.export(tmp_path / "saved")
+    served = saved_model.load(tmp_path / "saved")({"x": texts[:, None]})["representation"]
+    np.testing.assert_allclose(served, model.predict(texts), atol=1e-5)
+    assert len(np.unique(served, axis=0)) == 3
+
+
+def test_hashing_goes_into_a_saved_model_and_is_named_for_onnx(tmp_path):
     text = keras.Input((1,), dtype="string")
     hashed = layers.Hashing(8, output_mode="one_hot", name="hashed")(text)
     labels = np.resize(np.array(["a", "b", "c"], object), 64)

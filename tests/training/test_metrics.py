@@ -35,6 +35,16 @@ def test_metrics_of_the_mean_are_logged_weighted_and_saved(tmp_path):
     ]
 
 
+def test_stock_callbacks_know_which_way_a_metric_improves():
+    model = MSRL(seed=0, hidden=(8,))
+    model.compile(run_eagerly=True, metrics=["mae"])
+    stopper = keras.callbacks.EarlyStopping("val_mae", restore_best_weights=True)
+    history = model.fit(
+        X, Y, epochs=3, validation_split=0.2, callbacks=[stopper], verbose=0
+    ).history
+    assert stopper.best == min(history["val_mae"]) < history["val_mae"][0]
+
+
 def test_metrics_of_two_classes():
     labels = np.where(Y > 0, "yes", "no")
     given = ["accuracy", "binary_crossentropy", keras.metrics.AUC(2000, name="auc")]
@@ -53,7 +63,12 @@ def test_metrics_by_column_skip_gaps():
 
     codes = np.digitize(Y, [-1, 1])
     y = pd.DataFrame({"size": np.where(X[:, 0] > 1, np.nan, Y), "grade": codes})
-    listed = ["sparse_categorical_accuracy", "categorical_crossentropy", chance_of_truth]
+    listed = [
+        "sparse_categorical_accuracy",
+        "categorical_crossentropy",
+        "top_k_categorical_accuracy",
+        chance_of_truth,
+    ]
     model, found = fitted(y, metrics={"size": "mse", "grade": listed})
     law = model.conditional(X)
     chances = law.probabilities()
@@ -61,6 +76,7 @@ def test_metrics_by_column_skip_gaps():
         "size_mse": np.nanmean((law.mean()[:, 0] - y["size"]) ** 2),
         "grade_sparse_categorical_accuracy": np.mean(chances.argmax(axis=1) == codes),
         "grade_categorical_crossentropy": metrics.log_loss(codes, chances),
+        "grade_top_k_categorical_accuracy": 1,
         "grade_chance_of_truth": chances[np.arange(600), codes].mean(),
     }
     assert {name: found[name] for name in wanted} == pytest.approx(wanted, rel=1e-4)
