@@ -20,7 +20,7 @@ def refuse_forked_child() -> None:
     if _inherited_runtime:
         raise RuntimeError(
             "This process was forked from one that had already used TensorFlow or JAX, so "
-            'training would hang. Start workers with `multiprocessing.get_context("spawn")`, or '
+            'the model would hang. Start workers with `multiprocessing.get_context("spawn")`, or '
             "with joblib's default back end."
         )
 

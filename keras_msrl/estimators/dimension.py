@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from keras_msrl._utils.checks import check_count
+from keras_msrl._utils.forks import refuse_forked_child
 from keras_msrl._utils.records import record
 from keras_msrl.data.columns import as_table
 from keras_msrl.data.dataset import Dataset, Kinds, the_table
@@ -79,6 +80,7 @@ def choose_dimension(
     seed: int,
     verbose: bool,
 ) -> DimensionSelection:
+    refuse_forked_child()
     from keras_msrl.estimators.fitting import train
 
     rng = np.random.default_rng(seed)

@@ -13,7 +13,6 @@ import keras
 import numpy as np
 
 from keras_msrl._utils.checks import check_count
-from keras_msrl._utils.forks import refuse_forked_child
 from keras_msrl.backends import backend
 from keras_msrl.backends.runtime import Strategy
 from keras_msrl.callbacks.restarts import fit_best
@@ -50,7 +49,6 @@ def train(
     callbacks: Sequence[keras.callbacks.Callback] | None = None,
     progress: bool = False,
 ) -> Result:
-    refuse_forked_child()
     if len(training) < 2 * MIN_ROWS:  # Holding rows out must not make a small table too small.
         training = training.take(np.resize(np.arange(len(training)), 2 * MIN_ROWS))
     # Learned here, as its shapes choose the model.

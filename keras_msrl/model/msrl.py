@@ -243,7 +243,6 @@ class MSRL(keras.Model):
         cosine over each `fit`. By default it is on for the default optimizers only. The metrics
         score the predicted mean, or the class probabilities.
         """
-        refuse_forked_child()
         self._state.metrics = Metrics(metrics, weighted_metrics)
         self.decay = optimizer is None if decay is None else decay
         with backend.scope(self.strategy):
@@ -537,6 +536,7 @@ class MSRL(keras.Model):
 
     @property
     def _compiled(self) -> Compiled:
+        refuse_forked_child()
         state, note_jit = self._state, partial(keras_private.set_jit_compile, self)
         state.compiled = state.compiled or Compiled(
             Runtime(self.variables, self.strategy, self.run_eagerly, state.jit_compile, note_jit),

@@ -107,13 +107,12 @@ def lookup_tables(network: keras.Layer) -> list[Any]:
 
 def _declared(network: keras.Layer) -> dict[str, keras.KerasTensor]:
     """The inputs that a network states before it is called, by name, in their order."""
-    inputs = (
-        network.input if isinstance(network, keras.Function) else getattr(network, "inputs", None)
-    )
-    if inputs is None:
-        spaces = [e for e in all_layers(network) if isinstance(e, keras.utils.FeatureSpace)]
-        inputs = (
-            spaces[0].inputs if spaces and spaces[0] in getattr(network, "layers", ())[:1] else []
+    first = next(iter(getattr(network, "layers", ())), None)
+    if isinstance(network, keras.Function):
+        inputs = network.input
+    else:  # A `Sequential` has inputs once it is built, or if it begins with an `Input`.
+        inputs = getattr(
+            first if isinstance(first, keras.utils.FeatureSpace) else network, "inputs", []
         )
     if isinstance(inputs, Mapping):
         return dict(inputs)
@@ -143,6 +142,8 @@ def _shaped(encoding: Encoding, spec: keras.KerasTensor | None, reads_text: bool
         return replace(_unscaled(encoding), columns=columns, dtype="string")
     if spec is not None and not keras.backend.is_float_dtype(spec.dtype):
         encoding = replace(_unscaled(encoding), dtype=spec.dtype, allows_gaps=False)
+    elif spec is not None and spec.dtype == "float64":
+        encoding = replace(encoding, dtype="float64")
     width = 1 if encoding.is_flat and encoding.numeric else None
     width = width if spec is None else (1, *spec.shape[1:])[-1]
     if width is None or not encoding.widths[0] or len(encoding.row_shape) > 1:

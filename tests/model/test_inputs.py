@@ -196,6 +196,12 @@ def test_long_ids_reach_a_lookup_exactly():
         assert len(np.unique(network(features), axis=0)) == 5
 
 
+def test_a_float64_input_keeps_its_digits():
+    times = keras.Input((1,), dtype="float64")
+    network, x = keras.Model(times, layers.Dense(2)(times - 1.7e9)), 1.7e9 + X[:, :1]
+    np.testing.assert_array_equal(schema_for(network, x).encode(as_rows(x, Y)).inputs["x"], x)
+
+
 def test_a_stated_width_is_met_or_named():
     table = pd.DataFrame(X).add_prefix("c").mask(X > 2)
     with_width = lambda width: sequential(keras.Input((width,)))  # noqa: E731
