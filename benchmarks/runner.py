@@ -40,9 +40,13 @@ def saved(key: str, measure: Callable[[], Any], *, reuse: bool = True) -> Any:
 
 def timing(key: str, measure: Callable[[], Any]) -> Any:
     """As `saved`, but measured again after any change to the package."""
+    return saved(f"{key} {package_digest()}", measure)
+
+
+@cache
+def package_digest() -> str:
     sources = sorted(Path(keras_msrl.__file__).parent.rglob("*.py"))
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    return saved(f"{key} {digest[:12]}", measure)
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
 def result(job: Job) -> Any:
@@ -55,15 +59,14 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def run_all(jobs: Iterable[Job], workers: int) -> None:
-    """Measure what has no saved result. Several workers suit quality, and never timings."""
+def run_all(jobs: Iterable[Job], workers: int, jobs_per_process: int | None = None) -> None:
+    """Measure what has no saved result, on one thread for each worker."""
     missing = [job for job in dict.fromkeys(jobs) if not _path(_key(job)).exists()]
-    if workers == 1:
-        list(map(result, missing))
-    elif missing:
-        os.environ.update(dict.fromkeys(_ONE_THREAD, "1"))
-        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-            list(pool.map(result, missing))
+    os.environ.update(dict.fromkeys(_ONE_THREAD, "1"))
+    with multiprocessing.get_context("spawn").Pool(
+        workers, maxtasksperchild=jobs_per_process
+    ) as pool:
+        pool.map(result, missing, chunksize=1)
 
 
 def mean_of(jobs: Iterable[Job]) -> pd.Series:

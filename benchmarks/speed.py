@@ -62,10 +62,9 @@ def own_networks() -> None:
     """Whole fits of a user's network, compilation included, each in a new process."""
     row("Network", "Default, s", "`jit_compile=False`, s", "`jit_compile=True`, s", header=True)
     for name in ("dense", "CNN", "GRU", "attention"):
-        runs = [
-            [in_new_process(fit_own, name, jit) for jit in ("auto", False, True)] for _ in "abc"
-        ]
-        row(name, *(f"{each:.1f}" for each in np.median(runs, axis=0)))
+        runs = [[in_new_process(fit_own, name, jit) for jit in ("auto", False)] for _ in range(3)]
+        times = [*np.median(runs, axis=0), in_new_process(fit_own, name, True)]
+        row(name, *(f"{each:.1f}" for each in times))
 
 
 def fit_own(name: str, jit_compile: bool | str) -> float:

@@ -1,0 +1,122 @@
+"""What runs on the suite. Each gives the test rows' means, or their probability of every class."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+import keras_msrl
+from benchmarks.suite_tables import Split
+
+FOLDS = 5
+
+
+def msrl(data: Split, seed: int, **options: Any) -> np.ndarray:
+    kind = keras_msrl.MSRLClassifier if data.classes else keras_msrl.MSRLRegressor
+    fitted = kind(random_state=seed, verbose=False, **options).fit(data.x, data.y)
+    return _predicted(fitted, data.test_x, data)
+
+
+def lightgbm(data: Split, seed: int) -> np.ndarray:
+    """The mean of five models, each stopped on the fold that it leaves out."""
+    import lightgbm
+
+    x, test_x = _with_categories(data)
+    task: dict[str, Any] = {"objective": "binary" if data.classes else "regression"}
+    if data.classes > 2:
+        task = {"objective": "multiclass", "num_class": data.classes}
+    shares = {"bagging_fraction": 0.7, "bagging_freq": 1, "feature_fraction": 0.7}
+    settings = {"learning_rate": 0.05, "min_data_in_leaf": 10, "seed": seed, "verbose": -1}
+    results = []
+    for rows in KFold(FOLDS, shuffle=True, random_state=seed).split(x):
+        kept, held = (lightgbm.Dataset(x.iloc[own], data.y[own]) for own in rows)
+        stop = lightgbm.early_stopping(50, verbose=False)
+        trees = lightgbm.train(task | shares | settings, kept, 1500, [held], callbacks=[stop])
+        results.append(trees.predict(test_x))
+    mean = np.mean(results, axis=0)
+    return np.column_stack([1 - mean, mean]) if data.classes == 2 else mean
+
+
+def linear(data: Split, seed: int) -> np.ndarray:
+    """Ridge or logistic regression, with its penalty chosen by cross-validation."""
+    labels = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    columns = make_column_transformer(
+        (labels, make_column_selector(dtype_include="category")), remainder=SimpleImputer()
+    )
+    model: Any = RidgeCV(np.logspace(-6, 6, 25))
+    if data.classes:
+        folds = KFold(FOLDS, shuffle=True, random_state=seed)
+        strengths = {"C": np.logspace(-4, 3, 8)}
+
+        def likelihood(fitted: Any, x: np.ndarray, y: np.ndarray) -> float:
+            return -data._replace(test_y=y).error(_predicted(fitted, x, data))
+
+        model = GridSearchCV(
+            LogisticRegression(max_iter=500), strengths, scoring=likelihood, cv=folds
+        )
+    x, test_x = _with_categories(data)
+    return _predicted(make_pipeline(columns, StandardScaler(), model).fit(x, data.y), test_x, data)
+
+
+def catboost(data: Split, seed: int) -> np.ndarray:
+    """With its defaults."""
+    import catboost
+
+    x, test_x = _with_categories(data)
+    labelled = list(x.select_dtypes("category"))
+    kind = catboost.CatBoostClassifier if data.classes else catboost.CatBoostRegressor
+    model = kind(random_seed=seed, verbose=False, allow_writing_files=False, thread_count=1)
+    return _predicted(model.fit(x, data.y, cat_features=labelled), test_x, data)
+
+
+def realmlp(data: Split, seed: int) -> np.ndarray:
+    """RealMLP-TD, with its defaults. It takes no gaps, so they get the training mean."""
+    import pytabkit
+
+    x, test_x = _with_categories(data)
+    means = x.mean(numeric_only=True).fillna(0)
+    kind = pytabkit.RealMLP_TD_Classifier if data.classes else pytabkit.RealMLP_TD_Regressor
+    # Its default stops on accuracy. Its authors advise these two where log loss is the measure.
+    options = {"val_metric_name": "cross_entropy", "use_ls": False} if data.classes else {}
+    model = kind(random_state=seed, n_threads=1, device="cpu", **options)
+    return _predicted(model.fit(x.fillna(means), data.y), test_x.fillna(means), data)
+
+
+def _with_categories(data: Split) -> list[pd.DataFrame]:
+    """Training and test rows under plain names, with text as categories and all else as floats."""
+    both = pd.concat([data.x, data.test_x], ignore_index=True)
+    columns = {
+        f"c{at}": values.astype(float)
+        if values.dtype.kind in "biuf"
+        else pd.Categorical(pd.factorize(values)[0] + 1)
+        for at, (_, values) in enumerate(both.items())
+    }
+    table = pd.DataFrame(columns)
+    return [table.iloc[: len(data.x)], table.iloc[len(data.x) :]]
+
+
+def _predicted(fitted: Any, x: Any, data: Split) -> np.ndarray:
+    if not data.classes:
+        return fitted.predict(x)
+    chances = np.zeros((len(x), data.classes))  # Training may have lacked a class.
+    chances[:, fitted.classes_] = fitted.predict_proba(x)
+    return chances
+
+
+# With the module to import before the clock starts.
+METHODS: dict[str, tuple[Callable[[Split, int], np.ndarray], str]] = {
+    "MSRL": (msrl, "keras_msrl.estimators.fitting"),
+    "MSRL, no reference": (partial(msrl, reference=None), "keras_msrl.estimators.fitting"),
+    "LightGBM": (lightgbm, "lightgbm"),
+    "linear": (linear, "sklearn"),
+    "CatBoost": (catboost, "catboost"),
+    "RealMLP": (realmlp, "pytabkit"),
+}
