@@ -44,6 +44,10 @@ class Schema:
         return [encoding for encoding in self.encodings if encoding.widths[0]]
 
     @cached_property
+    def _names(self) -> list[str]:
+        return [encoding.name for encoding in self.encodings]
+
+    @cached_property
     def context_width(self) -> int:
         return sum(encoding.widths[1] for encoding in self.encodings)
 
@@ -59,7 +63,7 @@ class Schema:
     def select(self, x: Any) -> Inputs:
         """The training inputs of `x`, each with its columns in their training order."""
         inputs = as_inputs(x, is_several=self.packing != "single")
-        given, wanted = inputs.tables, [encoding.name for encoding in self.encodings]
+        given, wanted = inputs.tables, self._names
         if inputs.packing == "single" and self.packing == "dict":
             given = _by_column(inputs)
         elif inputs.packing == self.packing == "list" and len(given) == len(wanted):

@@ -208,7 +208,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if not hasattr(self, "predictor_"):
             check_is_fitted(self)
         table = _check_table(X)
-        is_by_name = hasattr(self, "feature_names_in_") and isinstance(table, pd.DataFrame)
+        is_by_name = isinstance(table, pd.DataFrame) and hasattr(self, "feature_names_in_")
         if not is_by_name and table.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "

@@ -53,6 +53,10 @@ from keras_msrl.training.stepping import check_workers_agree
 MOMENT_WEIGHT = 0.03
 
 
+def _as_float64(variable: keras.Variable) -> np.ndarray:
+    return variable.numpy().astype(np.float64)
+
+
 @dataclass
 class _State:
     """What a model remembers outside Keras's tracking and saving."""
@@ -584,7 +588,8 @@ class MSRL(keras.Model):
         callbacks: Any = None,
     ) -> np.ndarray:
         """R(x), as float32 of shape (n, dim). `batch_size` bounds the rows in memory at once."""
-        predictor = self.predictor()
+        self._check_trained()
+        predictor = self._read_transformer()
         results: list[np.ndarray] = []
         listed = self._callbacks(callbacks, verbose, 1, steps)
         listed.on_predict_begin()
@@ -656,9 +661,7 @@ class MSRL(keras.Model):
                 raise ValueError("This model has text columns, so it takes a frame, not a tensor.")
             numbers = tensor if encoding.dtype == "string" else xp.astype(tensor, widest)
             values.append(Values(numbers if len(numbers.shape) > 1 else numbers[:, None], []))
-        quantiles = self.push_forward and self.push_forward.quantiles
-        calibration = self.final_map.read(quantiles, lambda v: xp.astype(v.value, widest))
-        predictor = Predictor(self.schema, self._network(), calibration, [])
+        predictor = self._read_transformer(lambda variable: xp.astype(variable.value, widest))
         return xp.astype(predictor.representation(xp, values), "float32")
 
     def compute_output_spec(self, x: Any, **kwargs: Any) -> keras.KerasTensor:
@@ -690,10 +693,14 @@ class MSRL(keras.Model):
         self.finalize()
 
     def _read_predictor(self) -> Predictor:
-        quantiles = self.push_forward and self.push_forward.quantiles
-        calibration = self.final_map.read(quantiles, lambda v: v.numpy().astype(np.float64))
-        models = self.critic.column_models(self.response)
-        return Predictor(self.schema, self._network(), calibration, models)
+        return replace(self._read_transformer(), models=self.critic.column_models(self.response))
+
+    def _read_transformer(
+        self, value: Callable[[keras.Variable], Tensor] = _as_float64
+    ) -> Predictor:
+        """A predictor of R alone. Reading the critics would take as long as one row does."""
+        calibration = self.final_map.read(self.push_forward and self.push_forward.quantiles, value)
+        return Predictor(self.schema, self._network(), calibration, [])
 
     def _network(self) -> KerasNetwork:
         return KerasNetwork(self.representer, self.schema, self._compiled.outputs)

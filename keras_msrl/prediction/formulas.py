@@ -76,14 +76,19 @@ def latent(xp: Namespace, outputs: Tensor, *, is_spherical: bool) -> Tensor:
 
 
 def tanh(xp: Namespace, values: Tensor) -> Tensor:
-    if xp is np and values.dtype == np.float64:  # Without AVX-512, `np.tanh` takes twice as long.
-        return 2 * expit(2 * values) - 1
-    return xp.tanh(values)
+    return 2 * expit(2 * values) - 1 if _suits_expit(xp, values) else xp.tanh(values)
 
 
 def silu(xp: Namespace, values: Tensor) -> Tensor:
+    if _suits_expit(xp, values):
+        return values * expit(values)
     half = 0.5 * values
-    return half + half * tanh(xp, half)
+    return half + half * xp.tanh(half)
+
+
+def _suits_expit(xp: Namespace, values: Tensor) -> bool:
+    """Without AVX-512, `np.tanh` takes twice as long in float64."""
+    return xp is np and values.dtype == np.float64
 
 
 def softmax(xp: Namespace, logits: Tensor) -> Tensor:

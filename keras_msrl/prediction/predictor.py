@@ -95,5 +95,8 @@ class Predictor:
         chunks_at_once = min(READ_ROWS, READ_VALUES // self.schema.values_per_row) // size
         for part in self.schema.select(x).chunks(size * max(1, chunks_at_once)):
             values = self.schema.read(part)
+            if len(part) <= size:
+                yield function(np, values)
+                continue
             for rows in row_slices(len(part), size):
                 yield function(np, [own.take(rows) for own in values])

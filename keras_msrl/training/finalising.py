@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from keras_msrl.data.columns import sample_rows
 from keras_msrl.data.responses import slices
 from keras_msrl.data.weights import draw_in_proportion, unless_equal
 from keras_msrl.layers.critics import InformationCritic
@@ -19,6 +20,7 @@ from keras_msrl.prediction.predictor import Predictor
 from keras_msrl.training.sources import Encoded, Source, rows_per_buffer, take_batch
 
 CALIBRATION_ROWS = 20_000
+FOLLOWING_ROWS = 8192  # Following an earlier calibration needs fewer, and reads them twice.
 TEMPERATURE_ROWS = 2000
 
 
@@ -47,6 +49,8 @@ class Finaliser:
         was_trained: bool,
     ) -> None:
         self._predictor, self._final_map, self._critic = predictor, final_map, critic
+        if was_trained:
+            training = training.take(sample_rows(np.arange(len(training.rows)), FOLLOWING_ROWS))
         self._training, self._validation = training, validation
         self._bank, self._can_rotate = bank, can_rotate
         weight = unless_equal(training.rows.weight)
