@@ -38,7 +38,6 @@ class Dataset:
         """
         table = the_table(rows)
         check_row_count(len(rows))
-        kinds = choose_kinds(rows.y, response)
         chosen = slice(None) if rows.x.index is None else rows.x.index
         hashes = row_hashes(table)[chosen]
         labels = None if groups is None else group_labels(groups, len(table))[chosen]
@@ -50,7 +49,8 @@ class Dataset:
             order, weight = order[is_first], np.add.reduceat(weight, np.flatnonzero(is_first))
             units = pd.factorize(hashes[order])[0]
         units = join_groups(units, None if labels is None else labels[order])
-        return cls(replace(rows.take(order), weight=unless_equal(weight)), kinds, units)
+        merged = replace(rows.take(order), weight=unless_equal(weight))
+        return cls(merged, choose_kinds(merged.y, response), units)
 
     def take(self, rows: np.ndarray) -> "Dataset":
         return Dataset(self.rows.take(rows), self.kinds, self.units[rows])
