@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from keras_msrl._utils import tf_namespace
 from keras_msrl._utils.tensors import Tensor
 from keras_msrl.backends.runtime import Strategy
-from keras_msrl.backends.tf_compiling import compile_forward, compile_steps  # noqa: F401
+from keras_msrl.backends.tf_compiling import as_tensor, compile_forward, compile_steps  # noqa: F401
 
 xp, WIDEST_FLOAT = tf_namespace.xp, "float64"
 
@@ -26,10 +25,6 @@ def differentiate(function: Callable[[], Any], variables: Sequence, state: Seque
         return [tf.convert_to_tensor(gradient) for gradient in found]
 
     return outputs, pull_back
-
-
-def as_tensor(array: np.ndarray) -> Tensor:
-    return tf.convert_to_tensor(array, tf.string if array.dtype == object else None)
 
 
 def gradient(function: Callable[[Tensor], Tensor], point: Tensor) -> Tensor:

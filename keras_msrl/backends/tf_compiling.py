@@ -6,13 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
 from keras import tree
 
 from keras_msrl._utils import tf_private
+from keras_msrl._utils.structures import map_arrays
 from keras_msrl._utils.tensors import Tensor
 from keras_msrl._utils.tf_precision import full_precision_products
 from keras_msrl.backends.runtime import Logs, Runtime, Step, Steps
@@ -23,22 +24,23 @@ from keras_msrl.data.batch import Batch
 _SLOW_UNDER_XLA = re.compile("Conv|Depthwise|Pool|Resize|ScaleAndTranslate|ImageProjective")
 
 Arrays = Any  # Any structure of arrays, in which None stands for an absent one.
-_map = partial(tree.map_structure, none_is_leaf=False)
+_Made = TypeVar("_Made")
+
+
+def as_tensor(array: np.ndarray) -> Tensor:
+    return tf.convert_to_tensor(array, tf.string if array.dtype == object else None)
 
 
 def compile_forward(function: Callable[[Any], Any], runtime: Runtime) -> Callable[[Arrays], Any]:
     """`function` of arrays with any number of rows, traced once for each structure."""
-    traces: dict[tuple, tf_private.Trace] = {}
+    traced = _by_signature(partial(_trace, function), any_rows=True)
 
     def run(arrays: Arrays) -> Any:
         with full_precision_products():
             if runtime.run_eagerly:
-                return _to_numpy(function(_map(tf.convert_to_tensor, arrays)))
-            leaves = tree.flatten(arrays)
-            if (key := _signature(leaves, from_axis=1)) not in traces:
-                specs = _map(lambda array: _spec((None, *array.shape[1:]), array), arrays)
-                traces[key] = _trace(function, specs)
-            return _to_numpy(tf_private.call_flat(traces[key], _tensors(leaves)))
+                return _to_numpy(function(map_arrays(as_tensor, arrays)))
+            trace, tensors = traced(arrays)
+            return _to_numpy(tf_private.call_flat(trace, tensors))
 
     return run
 
@@ -48,16 +50,14 @@ def compile_steps(step: Step, runtime: Runtime, warm_up: Callable[[Batch], None]
     # Collective operations can be neither compiled by XLA nor placed in a graph's loop.
     if runtime.run_eagerly or runtime.strategy is not None:
         return _python_loop(step, runtime)
-    loops: dict[tuple, _Loop] = {}
+    traced = _by_signature(partial(_Loop, step))
 
     def run(block: Batch, count: int) -> Logs:
-        leaves = tree.flatten(block)
-        if (key := _signature(leaves)) in loops:
-            return loops[key](leaves, count)
-        loop = _Loop(step, _map(lambda array: _spec(array.shape, array), block))
-        logs = _first_call(loop, block, count, runtime, warm_up)
-        loops[key] = loop
-        return logs
+        loop, tensors = traced(block)
+        if loop.has_run:
+            return loop(tensors, count)
+        first_batch = map_arrays(itemgetter(0), block)
+        return _first_call(loop, tensors, count, runtime, partial(warm_up, first_batch))
 
     return run
 
@@ -66,9 +66,9 @@ class _Loop:
     """A step, traced for blocks of one shape."""
 
     def __init__(self, step: Step, specs: Batch) -> None:
-        self._specs = specs
+        self._specs, self.has_run = specs, False
         self._step = _trace(
-            step, _map(lambda spec: tf.TensorSpec(spec.shape[1:], spec.dtype), specs)
+            step, map_arrays(lambda spec: tf.TensorSpec(spec.shape[1:], spec.dtype), specs)
         )
         self._names = list(self._step.structured_outputs)
 
@@ -84,8 +84,9 @@ class _Loop:
             shared(self._loop) if jit_compile else partial(tf_private.call_flat, self._loop)
         )
 
-    def __call__(self, leaves: list[np.ndarray | None], count: int) -> Logs:
-        table = self._call(_tensors([*leaves, np.int32(count)]))[0].numpy()
+    def __call__(self, block: list[Tensor], count: int) -> Logs:
+        table = self._call([*block, as_tensor(np.array(count, np.int32))])[0].numpy()
+        self.has_run = True
         return dict(zip(self._names, table[:count].T, strict=True))
 
     def _steps(self, block: Batch, count: Tensor) -> list[Tensor]:
@@ -102,20 +103,20 @@ class _Loop:
 
 
 def _first_call(
-    loop: _Loop, block: Batch, count: int, runtime: Runtime, warm_up: Callable[[Batch], None]
+    loop: _Loop, block: list[Tensor], count: int, runtime: Runtime, warm_up: Callable[[], None]
 ) -> Logs:
-    leaves, is_auto = tree.flatten(block), runtime.jit_compile == "auto"
+    is_auto = runtime.jit_compile == "auto"
     if loop.suits_xla() if is_auto else runtime.jit_compile:
         loop.trace(jit_compile=True)
         # XLA names an operation that it lacks as it compiles, before any weight has changed.
         refusals = (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) if is_auto else ()
         with suppress(*refusals), ThreadPoolExecutor(1) as pool:
             # Compiling frees Python, and begins on one core.
-            pool.submit(warm_up, _map(lambda array: array[0], block))
-            return loop(leaves, count)
+            pool.submit(warm_up)
+            return loop(block, count)
     runtime.note_jit(False)
     loop.trace(jit_compile=False)
-    return loop(leaves, count)
+    return loop(block, count)
 
 
 def _python_loop(step: Step, runtime: Runtime) -> Steps:
@@ -125,23 +126,21 @@ def _python_loop(step: Step, runtime: Runtime) -> Steps:
         if strategy is None:
             return step(batch)
         shards = strategy.experimental_distribute_values_from_function(
-            lambda context: _map(partial(_shard, context=context), batch.inputs)
+            lambda context: map_arrays(partial(_shard, context=context), batch.inputs)
         )
         logs = strategy.run(step, args=(batch._replace(inputs=shards),))
         return strategy.experimental_local_results(logs)[0]
 
-    traces: dict[tuple, tf_private.Trace] = {}
+    traced = _by_signature(partial(_trace, one_step))
 
     def call(batch: Batch) -> dict[str, Tensor]:
         if runtime.run_eagerly:
-            return one_step(_map(tf.convert_to_tensor, batch))
-        leaves = tree.flatten(batch)
-        if (key := _signature(leaves)) not in traces:
-            traces[key] = _trace(one_step, _map(lambda array: _spec(array.shape, array), batch))
-        return traces[key](*_tensors(leaves))
+            return one_step(map_arrays(as_tensor, batch))
+        trace, tensors = traced(batch)
+        return trace(*tensors)
 
     def run(block: Batch, count: int) -> Logs:
-        logs = [call(_map(itemgetter(index), block)) for index in range(count)]
+        logs = [call(map_arrays(itemgetter(index), block)) for index in range(count)]
         return {name: np.array([step[name] for step in logs]) for name in logs[0]}
 
     return run
@@ -164,20 +163,26 @@ def _trace(
     return trace
 
 
-def _signature(leaves: list[np.ndarray | None], from_axis: int = 0) -> tuple:
-    return tuple(None if leaf is None else (leaf.shape[from_axis:], leaf.dtype) for leaf in leaves)
+def _by_signature(
+    make: Callable[[Any], _Made], *, any_rows: bool = False
+) -> Callable[[Arrays], tuple[_Made, list[Tensor]]]:
+    """From arrays to `make` of their specs, which runs once for each, and to their tensors."""
+    made: dict[tuple, _Made] = {}
 
+    def shape(array: np.ndarray) -> tuple:
+        return (None, *array.shape[1:]) if any_rows else array.shape
 
-def _spec(shape: tuple, array: np.ndarray) -> tf.TensorSpec:
-    return tf.TensorSpec(shape, tf.string if array.dtype == object else array.dtype)
+    def spec(array: np.ndarray) -> tf.TensorSpec:
+        return tf.TensorSpec(shape(array), tf.string if array.dtype == object else array.dtype)
 
+    def look_up(arrays: Arrays) -> tuple[_Made, list[Tensor]]:
+        leaves = tree.flatten(arrays)
+        key = tuple(None if leaf is None else (shape(leaf), leaf.dtype) for leaf in leaves)
+        if key not in made:
+            made[key] = make(map_arrays(spec, arrays))
+        return made[key], [as_tensor(leaf) for leaf in leaves if leaf is not None]
 
-def _tensors(leaves: list[Any]) -> list[Tensor]:
-    return [
-        tf.convert_to_tensor(leaf, tf.string if leaf.dtype == object else None)
-        for leaf in leaves
-        if leaf is not None
-    ]
+    return look_up
 
 
 def _to_numpy(outputs: Any) -> Any:

@@ -20,6 +20,8 @@ from keras_msrl.estimators.settings import Settings
 from keras_msrl.layers.options import as_columns
 from keras_msrl.prediction.significance import verdict_withheld, warn_if_nothing_found
 
+MAX_DIM, TOLERANCE, FOLDS = 10, 0.1, 3
+
 
 @record
 @dataclass
@@ -36,11 +38,11 @@ class DimensionSelection:
 def select_dimension(
     X: Any,
     y: Any,
-    max_dim: int = 10,
-    tolerance: float = 0.1,
+    max_dim: int = MAX_DIM,
+    tolerance: float = TOLERANCE,
     seed: int = 0,
     *,
-    folds: int = 3,
+    folds: int = FOLDS,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     validation_data: tuple | None = None,
@@ -73,9 +75,9 @@ def choose_dimension(
     data: Dataset,
     like: Settings,
     *,
-    max_dim: int = 10,
-    tolerance: float = 0.1,
-    folds: int = 3,
+    max_dim: int = MAX_DIM,
+    tolerance: float = TOLERANCE,
+    folds: int = FOLDS,
     test: Rows | None = None,
     seed: int,
     verbose: bool,

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from keras_msrl._utils.keras_private import all_layers
+from keras_msrl.data.references import SAVED, Reference
 from keras_msrl.data.schema import Schema, learn_schema
 from keras_msrl.layers.critics import InformationCritic
 from keras_msrl.layers.final_map import FinalMap
@@ -72,6 +73,23 @@ def new_layers(
         layers["schedule"] = Schedule()
         layers["final_map"] = FinalMap(options.dim, is_spherical=options.reference == "sphere")
     return layers
+
+
+def initialise(
+    layers: Sequence[keras.Layer], seed: int, own: OwnNetworks, reference: Reference
+) -> None:
+    """Put the model's `layers` as they are before any training with this seed."""
+    draw_weights(layers, seed, own)
+    for layer in layers:
+        match layer:
+            case InformationCritic():
+                layer.set_tuning(None)
+            case Schedule():
+                layer.seed.assign(seed % 2**31)
+                layer.ramp.assign(0.0)
+            # A saved file holds no sampler, so its bank stays.
+            case PushForwardCritic() if reference != SAVED or not layer.bank.numpy().any():
+                layer.fill_bank(reference, seed)
 
 
 def draw_weights(networks: Sequence[keras.Layer], seed: int, own: OwnNetworks) -> None:

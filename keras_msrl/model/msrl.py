@@ -20,7 +20,7 @@ from keras_msrl.backends import backend
 from keras_msrl.backends.runtime import Runtime, Steps, Strategy
 from keras_msrl.data.batch import Batch
 from keras_msrl.data.encoding import Values
-from keras_msrl.data.references import SAVED, Reference
+from keras_msrl.data.references import Reference
 from keras_msrl.data.responses import Response
 from keras_msrl.data.rows import ClassWeights, Rows, check_class_weight, check_row_count
 from keras_msrl.data.schema import Schema
@@ -444,7 +444,9 @@ class MSRL(keras.Model):
         self._assemble(schema, recipe.hidden_sizes(rows) if hidden is None else hidden)
         state.first_values.note(v for own in self._own.given.values() for v in own.weights)
         if not was_trained:
-            self._initialise(random.getrandbits(31) if self.seed is None else self.seed)
+            seed = random.getrandbits(31) if self.seed is None else self.seed
+            seed = backend.from_each_worker(self.strategy, seed)[0]
+            assembly.initialise([*self._networks, self.schedule], seed, self._own, self.reference)
         self.critic.set_shares(schema.response)
         if self._own.representer is None:
             is_continuous = bool(schema.response.grids)
@@ -491,23 +493,9 @@ class MSRL(keras.Model):
         if self.compiled and earlier is None:
             self._build_optimizers()
         elif self.compiled:  # An optimizer serves the variables that it was built for.
-            roles = zip(optimizers.ROLES, self.role_optimizers, strict=True)
             with backend.scope(self.strategy):
-                fresh = {role: keras_private.copy_optimizer(own, own.name) for role, own in roles}
+                fresh = optimizers.fresh_copies(self.role_optimizers)
             self.compile(**self._compile_arguments() | fresh)
-
-    def _initialise(self, seed: int) -> None:
-        """Draw the built-in networks' weights and the reference bank."""
-        seed = backend.from_each_worker(self.strategy, seed)[0]
-        assembly.draw_weights(self._networks, seed, self._own)
-        self.critic.set_tuning(None)
-        self.schedule.seed.assign(seed % 2**31)
-        self.schedule.ramp.assign(0.0)
-        # A saved file holds no sampler, so its bank stays.
-        if self.push_forward and (
-            self.reference != SAVED or not self.push_forward.bank.numpy().any()
-        ):
-            self.push_forward.fill_bank(self.reference, seed)
 
     def _optimizer_of(self, variable: keras.Variable) -> keras.Optimizer:
         roles = zip(self._networks, self.role_optimizers, strict=False)

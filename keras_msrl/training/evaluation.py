@@ -33,10 +33,11 @@ class Evaluator:
         mass, step, logs = 0.0, 0, {}
         for buffer in source.buffers():
             chunks = -(-len(buffer.rows) // self.chunk_rows)
+            weight = or_ones(buffer.rows.weight, len(buffer.rows))
             for start in range(chunks):
                 # Strided, so that each chunk spans rows that are sorted by their response.
                 rows = slice(start, None, chunks)
-                own = or_ones(buffer.rows.weight, len(buffer.rows))[rows].sum()
+                own = weight[rows].sum()
                 callbacks.on_test_batch_begin(step)
                 scores = self.test(_with_unit_weights(take_batch(buffer.batch, rows)))
                 totals.update({name: float(value) * own for name, value in scores.items()})

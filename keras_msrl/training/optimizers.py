@@ -42,3 +42,7 @@ def choose_optimizers(
             optimizer = copy_optimizer(optimizer, str(default["name"]))
         chosen.append(optimizer)
     return chosen
+
+
+def fresh_copies(by_role: Sequence[keras.Optimizer]) -> dict[str, keras.Optimizer]:
+    return {role: copy_optimizer(own, own.name) for role, own in zip(ROLES, by_role, strict=True)}

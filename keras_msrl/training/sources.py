@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-import keras
 import numpy as np
 
+from keras_msrl._utils.structures import map_arrays
 from keras_msrl.data.batch import Batch
 from keras_msrl.data.columns import sample_rows
 from keras_msrl.data.rows import Rows
@@ -111,7 +111,7 @@ class ArraySource(Source):
 
 
 def take_batch(batch: Batch, chosen: np.ndarray | slice) -> Batch:
-    return keras.tree.map_structure(lambda values: values[chosen], batch, none_is_leaf=False)
+    return map_arrays(lambda values: values[chosen], batch)
 
 
 def rows_per_buffer(values_per_row: int) -> int:

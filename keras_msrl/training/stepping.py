@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from keras import tree
 
+from keras_msrl._utils.structures import map_arrays
 from keras_msrl.backends import backend
 from keras_msrl.backends.runtime import Logs, Strategy
 from keras_msrl.data.batch import Batch
@@ -95,10 +96,8 @@ class _Block:
         values = batch_size * sum(part[0].size for part in like.inputs.values())
         self.size = min(most_steps, max(1, BLOCK_VALUES // values))
         shape = (self.size, batch_size)
-        self.batch = tree.map_structure(
-            lambda part: np.full((*shape, *part.shape[1:]), part[0], part.dtype),
-            like,
-            none_is_leaf=False,
+        self.batch = map_arrays(
+            lambda part: np.full((*shape, *part.shape[1:]), part[0], part.dtype), like
         )
         self._leaves = tree.flatten(self.batch)
 

@@ -8,8 +8,10 @@ import keras
 import numpy as np
 import pandas as pd
 
+from keras_msrl._utils.structures import map_arrays
 from keras_msrl.data.columns import as_table, stack_rows
 from keras_msrl.data.rows import ClassWeights, Inputs, Rows, as_inputs, as_rows, join_rows
+from keras_msrl.data.schema import Schema
 from keras_msrl.data.weights import or_ones
 from keras_msrl.training.plan import Plan
 from keras_msrl.training.sources import Encoded, Source, Survey, rows_per_buffer
@@ -30,6 +32,10 @@ class StreamSource(Source):
         self._stream, self._steps, self._class_weight = stream, steps, class_weight
         self._surveyor: _Surveyor | None = None
         self.rewind()
+
+    def bind(self, schema: Schema, *, is_training: bool = False) -> None:
+        super().bind(schema, is_training=is_training)
+        self._encoded_survey: Encoded | None = None
 
     def survey(self) -> Survey:
         """Of the first epoch that was read to its end, or else of one that is read now."""
@@ -54,12 +60,13 @@ class StreamSource(Source):
         self._continuing = islice(_cycle(self._stream), epoch * (self._steps or 0), None)
 
     def _surveyed(self) -> Encoded:
-        return self._encode(self.survey().rows)
+        self._encoded_survey = self._encoded_survey or self._encode(self.survey().rows)
+        return self._encoded_survey
 
     def _raw_buffers(self, batches: Iterator[Any]) -> Iterator[Rows]:
         surveyor = None if self._surveyor else _Surveyor()
         for parts in self._groups(islice(batches, self._steps)):
-            x, y, weight = keras.tree.map_structure(_joined, *parts, none_is_leaf=False)
+            x, y, weight = map_arrays(_joined, *parts)
             rows = as_rows(as_inputs(x, is_several=True), y, weight, self._class_weight)
             if len(rows):
                 if surveyor is not None:
