@@ -21,6 +21,8 @@ from keras_msrl.data.learn_response import choose_kind
 from keras_msrl.data.references import draw_reference
 
 __all__ = [
+    "plot_calibration",
+    "plot_confusion",
     "plot_dimensions",
     "plot_history",
     "plot_importance",
@@ -206,6 +208,34 @@ def plot_importance(
     shown = [_shown(name) for name in np.asarray(names, dtype=object)[order]]
     ax.set_yticks(range(len(order)), shown, parse_math=False)
     ax.set(xlabel="Information lost without the column (nats)", ylim=(len(order) - 0.4, -0.6))
+    return figure
+
+
+def plot_calibration(stated: ArrayLike, observed: ArrayLike) -> Figure:
+    """How often events happened, or intervals held, against the chances stated for them."""
+    figure, (ax,) = _panels(1, (4.2, 3.8))
+    ax.plot([0, 1], [0, 1], color=GREY, linewidth=1)
+    ax.plot(stated, observed, "o-", color=BLUE)
+    ax.set(xlabel="Stated chance", ylabel="Observed share", title="Calibration")
+    return figure
+
+
+def plot_confusion(labels: Sequence[Any], rows: ArrayLike) -> Figure:
+    """`rows[i][j]` counts those of class `labels[i]` that were predicted as `labels[j]`."""
+    counts, shown = np.asarray(rows, float)[:MAX_CLASSES, :MAX_CLASSES], labels[:MAX_CLASSES]
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-12)
+    figure, (ax,) = _panels(1, (3.2 + 0.25 * len(shown),) * 2)
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    for true, predicted in np.argwhere(counts >= 0.5):
+        colour = "white" if shares[true, predicted] > 0.5 else "black"
+        text = f"{counts[true, predicted]:.0f}"
+        ax.text(predicted, true, text, color=colour, fontsize="small", ha="center", va="center")
+    names = [_shown(label) for label in shown]
+    ax.set_xticks(
+        range(len(names)), names, parse_math=False, rotation=90 * (max(map(len, names)) > 2)
+    )
+    ax.set_yticks(range(len(names)), names, parse_math=False)
+    ax.set(xlabel="Predicted class", ylabel="True class")
     return figure
 
 

@@ -23,6 +23,7 @@ xp = SimpleNamespace(
     matmul=lambda left, right: tf.matmul(tf.convert_to_tensor(left, right.dtype), right),
     max=tf.reduce_max,
     maximum=tf.maximum,
+    mean=tf.reduce_mean,
     minimum=tf.minimum,
     reshape=tf.reshape,
     sign=tf.sign,

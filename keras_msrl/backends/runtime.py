@@ -26,3 +26,4 @@ class Runtime:
     run_eagerly: bool
     jit_compile: bool | Literal["auto"]
     note_jit: Callable[[bool], None]  # Is told what "auto" came to.
+    members: int  # Adjacent rows of a batch go to them in turn, so a shard holds whole turns.

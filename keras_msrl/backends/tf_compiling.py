@@ -126,7 +126,9 @@ def _python_loop(step: Step, runtime: Runtime) -> Steps:
         if strategy is None:
             return step(batch)
         shards = strategy.experimental_distribute_values_from_function(
-            lambda context: map_arrays(partial(_shard, context=context), batch.inputs)
+            lambda context: map_arrays(
+                partial(_shard, context=context, unit=runtime.members), batch.inputs
+            )
         )
         logs = strategy.run(step, args=(batch._replace(inputs=shards),))
         return strategy.experimental_local_results(logs)[0]
@@ -191,8 +193,8 @@ def _to_numpy(outputs: Any) -> Any:
     return outputs.numpy()
 
 
-def _shard(features: Tensor, context: Any) -> Tensor:
+def _shard(features: Tensor, context: Any, unit: int) -> Tensor:
     """Equal shards, filled up from the first rows. The objective drops the filling."""
-    size = -(-features.shape[0] // context.num_replicas_in_sync)
+    size = unit * -(-features.shape[0] // unit // context.num_replicas_in_sync)
     rows = context.replica_id_in_sync_group * size + np.arange(size)
     return tf.gather(features, rows % features.shape[0])

@@ -37,7 +37,8 @@ class Resume(keras.callbacks.Callback):
         keras_private.set_resumed_epoch(self.model, done // self.params["steps"])
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        if (epoch + 1) % self.every == 0:
+        # Never after the last, so that a resumed run has an epoch to give it logs.
+        if (epoch + 1) % self.every == 0 and epoch + 1 < self.params["epochs"]:
             self.model.schedule.position.assign((epoch + 1) * self.params["steps"])
             if backend.is_chief(self.model.strategy):
                 self.model.save_weights(self.path)

@@ -6,32 +6,43 @@ import keras
 import numpy as np
 
 from keras_msrl import metrics, tsp
-from keras_msrl.data.columns import Table
+from keras_msrl.data.columns import Table, sample_rows
 from keras_msrl.data.responses import Response, is_present
-from keras_msrl.data.rows import MIN_ROWS, as_rows
-from keras_msrl.data.weights import unless_equal
+from keras_msrl.data.rows import MIN_ROWS, Rows, as_rows
+from keras_msrl.data.weights import or_ones
 from keras_msrl.model import MSRL
 
 
 class HeldOutScore(keras.callbacks.Callback):
-    """With weights, it scores a sample in which each row's chance follows its weight."""
+    """On the given rows, or else on those that `fit` holds out."""
 
     model: MSRL
     name: str
     most_rows: int
 
-    def __init__(self, x: Any, y: Any, sample_weight: Any = None) -> None:
+    def __init__(self, x: Any = None, y: Any = None, sample_weight: Any = None) -> None:
         super().__init__()
-        rows = as_rows(x, y, sample_weight)
-        if (weight := unless_equal(rows.weight)) is not None:
-            # No row is repeated, as its copies would pass for dependence. The heaviest are capped.
-            chances = weight / np.quantile(weight, 0.99)
-            rows = rows.take(np.flatnonzero(np.random.default_rng(0).random(len(rows)) < chances))
-        self._rows = rows.sample(self.most_rows).gathered()
+        rows = None if x is None else as_rows(x, y, sample_weight)
+        self._rows = rows and rows.take(self._sample(rows)).gathered()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        r = self.model.predict(self._rows.x)
-        logs[self.name] = self.score(r, self._rows.y, self.model.response)
+        if self._rows is not None:
+            r, rows = self.model.predict(self._rows.x), self._rows
+        elif held_out := self.model.held_out():
+            chosen = self._sample(held_out[1])
+            r, rows = held_out[0][chosen], held_out[1].take(chosen)
+        else:
+            raise ValueError(f"{type(self).__name__} needs `x` and `y`, or validation data.")
+        logs[self.name] = self.score(r, rows.y, self.model.response)
+
+    def _sample(self, rows: Rows) -> np.ndarray:
+        """Each row's chance follows its weight, but for a cap on the heaviest.
+
+        No row is repeated, as its copies would pass for dependence.
+        """
+        weight = or_ones(rows.weight, len(rows))
+        is_kept = np.random.default_rng(0).random(len(rows)) < weight / np.quantile(weight, 0.99)
+        return sample_rows(np.flatnonzero(is_kept), self.most_rows)
 
     def score(self, r: np.ndarray, y: Table, response: Response) -> float:
         raise NotImplementedError

@@ -24,7 +24,8 @@ def representation(estimator: Estimator, x: pd.DataFrame) -> NamedColumns:
 
 
 def predictions(estimator: Estimator, x: pd.DataFrame, interval: float) -> NamedColumns:
-    for name, result in forecast(estimator, x, interval).items():
+    response = estimator.predictor_.schema.response
+    for name, result in forecast(response, estimator.conditional(x), interval).items():
         if isinstance(result, Chances):
             yield f"{name}_predicted", result.labels[result.probabilities.argmax(axis=1)]
             for label, values in zip(result.labels, result.probabilities.T, strict=True):

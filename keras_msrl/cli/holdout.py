@@ -1,4 +1,4 @@
-"""Setting aside test rows that neither training nor early stopping sees."""
+"""Which rows train, which stop the training, and which test it."""
 
 from dataclasses import dataclass
 
@@ -7,9 +7,8 @@ import pandas as pd
 
 from keras_msrl.cli.labelled import Labelled
 from keras_msrl.cli.study import Study
-from keras_msrl.data.dataset import rare_labels
 from keras_msrl.data.learn_response import choose_kinds
-from keras_msrl.data.splits import assign_folds, hold_out, split_units
+from keras_msrl.data.splits import assign_folds, split_units
 
 MIN_ROWS = 20
 
@@ -18,8 +17,8 @@ MIN_ROWS = 20
 class Parts:
     training: Labelled
     groups: pd.Series | None
-    validation: Labelled | None  # If None, the estimator takes its own from `training`.
-    test: Labelled
+    validation: Labelled | None  # If None, the members' folds stop the training.
+    test: Labelled | None  # If None, those folds test it.
 
 
 def divide_rows(study: Study, kinds: list[str], validation: Study | None, seed: int) -> Parts:
@@ -30,17 +29,19 @@ def divide_rows(study: Study, kinds: list[str], validation: Study | None, seed: 
             f"least {MIN_ROWS}."
         )
     choose_kinds(study.y, kinds)  # Refuses a target that cannot be learned, before the wait.
-    rng = np.random.default_rng(seed)
     if validation is None:
         if study.groups is not None and study.groups.nunique(dropna=False) < 3:
-            raise ValueError("--group needs at least 3 groups: to train, to stop and to test.")
-        kept, held = hold_out(split_units(study.x, study.groups), rare_labels(study.y, kinds), rng)
-        groups = None if study.groups is None else study.groups.iloc[kept]
-        return Parts(study.rows.take(kept), groups, None, study.rows.take(held))
+            raise ValueError(
+                "--group needs at least 3 groups, so that each can be left out in turn."
+            )
+        return Parts(study.rows, study.groups, None, None)
     units = validation.x.index if validation.groups is None else validation.groups
     if units.nunique(dropna=False) < 2:
         what = "rows with a target" if validation.groups is None else "groups"
         raise ValueError(f"{validation.name} needs at least 2 {what}: to stop and to test.")
-    is_test = assign_folds(split_units(validation.x, validation.groups), 2, rng) == 0
+    is_test = (
+        assign_folds(split_units(validation.x, validation.groups), 2, np.random.default_rng(seed))
+        == 0
+    )
     stopping, test = validation.rows.take(~is_test), validation.rows.take(is_test)
     return Parts(study.rows, study.groups, stopping, test)

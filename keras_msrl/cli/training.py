@@ -16,14 +16,15 @@ from keras_msrl.cli.identifiers import is_whole
 from keras_msrl.cli.labelled import Labelled
 from keras_msrl.cli.report.findings import Findings, Source, assess
 from keras_msrl.cli.report.page import render_page
+from keras_msrl.cli.report.trial import Trial
 from keras_msrl.cli.study import Study, read_like, read_study
 from keras_msrl.data.columns import kind_of
 from keras_msrl.data.learn_response import choose_kind
+from keras_msrl.data.rows import Rows
 from keras_msrl.estimators.base import Estimator, MSRLClassifier, MSRLRegressor, MSRLTransformer
 from keras_msrl.prediction.significance import verdict_withheld
 from keras_msrl.tables.names import listed
 
-MAX_DEFAULT_DIM = 8
 FEW_VALUES = 20  # A target with no more whole values than this may be class codes.
 MAX_LISTED_COLUMNS = 60
 
@@ -59,7 +60,7 @@ def run_fit(
     _describe(study, chosen)
     estimator = make_estimator(
         chosen,
-        n_components=dim or default_dim(study.y, chosen),
+        n_components=dim,
         reference=None if reference == "none" else reference,
         max_steps=max_steps,
         random_state=seed,
@@ -67,15 +68,6 @@ def run_fit(
     missed = study.rows_without_target + (other.rows_without_target if other else 0)
     source = Source(study.name, other.name if other else None, missed, study.left_out)
     write_result(estimator, divide_rows(study, chosen, other, seed), source, out, overwrite)
-
-
-def default_dim(y: pd.DataFrame, kinds: Sequence[str]) -> int:
-    """One number for each continuous target, and one for each doubling of a target's classes."""
-    needs = (
-        1 if kind == "continuous" else values.nunique().bit_length() - 1
-        for kind, (_, values) in zip(kinds, y.items(), strict=True)
-    )
-    return min(max(2, sum(needs)), MAX_DEFAULT_DIM)
 
 
 def make_estimator(kinds: list[str], **parameters: Any) -> Estimator:
@@ -112,16 +104,19 @@ def write_result(
     with atomic_path(out.resolve()) as folder:
         folder.mkdir()
         progress(f"Training on {len(parts.training.x):,} rows...")
-        _train(estimator, parts, folder / outputs.LOGS)
+        training = _train(estimator, parts, folder / outputs.LOGS)
         estimator.save(folder / outputs.MODEL)
         progress("Exporting...")
         export_model(estimator, folder / outputs.ONNX, "onnx")
         export_model(estimator, folder / outputs.SAVED_MODEL, "tf_saved_model")
-        progress(f"Testing on {len(parts.test.x):,} other rows...")
-        findings = _report(estimator, parts, source, folder)
+        progress("Testing...")
+        trial = Trial.of(estimator.predictor_, training, parts.test)
+        findings = assess(estimator, source, len(parts.training.x), trial)
+        _write_report(findings, estimator, trial, folder)
         outputs.check_result_folder(out, overwrite)  # It may have changed during training.
+    rows = "held-out rows, by one member each" if findings.out_of_fold else "test rows"
     for name, quality in findings.targets.items():
-        click.echo(f"\n{name}, on test rows:\n{quality.table().to_string(index=False)}")
+        click.echo(f"\n{name}, on {rows}:\n{quality.table().to_string(index=False)}")
     click.echo("\n".join(["", findings.headline(), *findings.verdicts()]))
     click.echo(f"Wrote {out}. Open {out / outputs.REPORT}")
 
@@ -136,31 +131,23 @@ def _target_note(values: pd.Series, kind: str) -> str:
     return ""
 
 
-def _train(estimator: Estimator, parts: Parts, logs: Path) -> None:
+def _train(estimator: Estimator, parts: Parts, logs: Path) -> Rows:
     import keras
 
-    def shaped(rows: Labelled) -> tuple:
+    def shaped(rows: Labelled) -> tuple[pd.DataFrame, Any, Any]:
         return rows.x, rows.y.squeeze(axis="columns"), rows.weight
 
-    x, y, weight = shaped(parts.training)
+    validation = parts.validation and shaped(parts.validation)
+    callbacks = [keras.callbacks.TensorBoard(logs, write_graph=False)]
     # The verdict says this, in the same words as the report.
     with verdict_withheld():
-        estimator.fit(
-            x,
-            y,
-            sample_weight=weight,
-            groups=parts.groups,
-            validation_data=parts.validation and shaped(parts.validation),
-            callbacks=[keras.callbacks.TensorBoard(logs, write_graph=False)],
-        )
+        return estimator.learn(*shaped(parts.training), parts.groups, validation, callbacks)
 
 
-def _report(estimator: Estimator, parts: Parts, source: Source, folder: Path) -> Findings:
+def _write_report(findings: Findings, estimator: Estimator, trial: Trial, folder: Path) -> None:
     from keras_msrl.cli.report.snippet import onnx_snippet  # Loads TensorFlow.
 
-    findings = assess(estimator, source, parts.training, parts.test)
     snippet = onnx_snippet(folder / outputs.ONNX, estimator.predictor_.schema.encodings[0])
-    page = render_page(findings, estimator, parts.test, snippet)
+    page = render_page(findings, estimator, trial, snippet)
     (folder / outputs.METRICS).write_text(findings.to_json(), encoding="utf-8")
     (folder / outputs.REPORT).write_text(page, encoding="utf-8")
-    return findings

@@ -31,3 +31,5 @@ class Batch(NamedTuple):
     response: Targets
     # Training draws its rows in proportion to their weights, so its batches have none.
     weight: Tensor | None = None
+    # For training rows, in place of `inputs`: the outputs of the member that left each out.
+    outputs: Tensor | None = None

@@ -7,9 +7,9 @@ import pandas as pd
 
 from keras_msrl.data.columns import Table
 from keras_msrl.data.encoding import Column, Encoding
+from keras_msrl.data.learn_encoding import MAX_INDICATORS
 from keras_msrl.data.weights import Weights, or_ones
 
-MIN_CATEGORIES = 12
 MAX_TARGETS = 8
 FOLDS = 10
 PRIOR_ROWS = 5.0
@@ -21,7 +21,7 @@ def with_category_means(
     """`encoding`, extended with each category's mean of the `targets` of `rows`."""
     columns, tally = list(encoding.columns), _Tally(table, rows, targets, weight)
     for index, column in enumerate(columns):
-        if len(column.labels) >= MIN_CATEGORIES and not column.is_context:
+        if len(column.labels) > MAX_INDICATORS + 1 and not column.is_context:
             means = _shrunk_means(tally.sums(column, index)[0].sum(axis=0))
             vectors = np.hstack([column.vectors, means])  # type: ignore[list-item]
             columns[index] = replace(column, vectors=vectors, mean_count=means.shape[1])
@@ -45,12 +45,13 @@ def cross_fit_means(
     rows: np.ndarray | None,
     targets: np.ndarray,
     weight: Weights,
+    units: np.ndarray | None,
 ) -> None:
     """If the means came from these rows, give each the means of the other folds, in `features`.
 
     A row could otherwise read its own response.
     """
-    tally, owners = _Tally(table, rows, targets, weight), np.array(encoding.owners[0])
+    tally, owners = _Tally(table, rows, targets, weight, units), np.array(encoding.owners[0])
     for index, column in enumerate(encoding.columns):
         if column.vectors is None or not column.mean_count:
             continue
@@ -63,10 +64,16 @@ def cross_fit_means(
 
 class _Tally:
     def __init__(
-        self, table: Table, rows: np.ndarray | None, targets: np.ndarray, weight: Weights
+        self,
+        table: Table,
+        rows: np.ndarray | None,
+        targets: np.ndarray,
+        weight: Weights,
+        units: np.ndarray | None = None,
     ) -> None:
         self._table, self._rows = table, slice(None) if rows is None else rows
-        self.folds = np.random.default_rng(0).integers(FOLDS, size=len(targets))
+        units = np.arange(len(targets)) if units is None else units
+        self.folds = np.random.default_rng(0).integers(FOLDS, size=units.max() + 1)[units]
         targets = targets[:, np.argsort(-targets.var(axis=0), kind="stable")[:MAX_TARGETS]]
         weight = or_ones(weight, len(targets))
         centred = targets - np.average(targets, axis=0, weights=weight)
@@ -79,6 +86,8 @@ class _Tally:
         codes = column.read(pd.DataFrame(self._table).iloc[self._rows, index])
         sums = np.zeros((FOLDS, len(column.labels) + 1, self._terms.shape[1]))
         np.add.at(sums, (self.folds, codes), self._terms)
+        # Knowing both a category and its other folds' mean, a network could work out this fold's.
+        sums[:, : MAX_INDICATORS + 1, :-1] = 0
         return sums, codes
 
 

@@ -9,12 +9,10 @@ from numpy.typing import ArrayLike
 
 from keras_msrl.data.columns import Table, as_table
 from keras_msrl.data.learn_response import choose_kinds
-from keras_msrl.data.responses import label_column
-from keras_msrl.data.rows import Rows, check_row_count
+from keras_msrl.data.rows import MIN_ROWS, Rows, check_row_count
 from keras_msrl.data.splits import (
     are_repeats_copies,
     group_labels,
-    hold_out,
     join_groups,
     row_hashes,
 )
@@ -27,7 +25,6 @@ Kinds = str | Sequence[str]
 class Dataset:
     rows: Rows
     kinds: Kinds  # Decided once, from all rows, so that no split reads the response in another way.
-    units: np.ndarray  # Rows with equal numbers stay on one side of any split.
 
     @classmethod
     def of(cls, rows: Rows, response: Kinds, groups: ArrayLike | None = None) -> "Dataset":
@@ -49,31 +46,17 @@ class Dataset:
             order, weight = order[is_first], np.add.reduceat(weight, np.flatnonzero(is_first))
             units = pd.factorize(hashes[order])[0]
         units = join_groups(units, None if labels is None else labels[order])
-        merged = replace(rows.take(order), weight=unless_equal(weight))
-        return cls(merged, choose_kinds(merged.y, response), units)
-
-    def take(self, rows: np.ndarray) -> "Dataset":
-        return Dataset(self.rows.take(rows), self.kinds, self.units[rows])
-
-    def split(self, rng: np.random.Generator) -> tuple["Dataset", "Dataset"]:
-        """Training rows, and held-out ones."""
-        kept, held = hold_out(self.units, rare_labels(self.rows.y, self.kinds), rng)
-        return self.take(kept), self.take(held)
+        merged = replace(rows.take(order), weight=unless_equal(weight), units=units)
+        return cls(merged, choose_kinds(merged.y, response))
 
 
-def rare_labels(y: Table, kinds: Kinds) -> list[np.ndarray]:
-    """Training must see every class, and more than one value of a nearly constant column."""
-    if isinstance(kinds, str):
-        return [label_column(as_table(y, "y")).to_numpy()]
-    labels = []
-    for kind, (_, values) in zip(kinds, pd.DataFrame(y).items(), strict=True):
-        codes = pd.factorize(values)[0]  # A gap is -1.
-        if kind == "continuous":
-            commonest = np.bincount(codes + 1, minlength=2)[1:].argmax()
-            codes = np.where(codes < 0, -1, codes != commonest)
-        if kind != "continuous" or np.mean(codes == 1) < 0.5:
-            labels.append(codes)
-    return labels
+def at_least_minimal(rows: Rows) -> Rows:
+    """Neither merging copies nor leaving out a fold may make a small table too small."""
+    return (
+        rows.take(np.resize(np.arange(len(rows)), 2 * MIN_ROWS))
+        if len(rows) < 2 * MIN_ROWS
+        else rows
+    )
 
 
 def the_table(rows: Rows) -> Table:

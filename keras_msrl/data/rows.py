@@ -61,13 +61,17 @@ class Rows:
     x: Inputs
     y: Table  # With the number of axes that the user's had.
     weight: Weights = None
+    units: np.ndarray | None = None  # Rows with equal numbers stay on one side of any split.
+    folds: np.ndarray | None = None  # The member that leaves each row out, or -1 for none.
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: np.ndarray | slice) -> "Rows":
-        weight = None if self.weight is None else self.weight[rows]
-        return Rows(self.x.take(rows), take_rows(self.y, rows), weight)
+        by_row = (
+            None if own is None else own[rows] for own in (self.weight, self.units, self.folds)
+        )
+        return Rows(self.x.take(rows), take_rows(self.y, rows), *by_row)
 
     def gathered(self) -> "Rows":
         return replace(self, x=self.x.gathered())

@@ -115,7 +115,7 @@ class Schema:
                 features[encoding.name] = encoded
             if is_training and any(column.mean_count for column in encoding.columns):
                 targets = self.response.linear_targets(response)
-                cross_fit_means(encoding, encoded, table, x.index, targets, rows.weight)
+                cross_fit_means(encoding, encoded, table, x.index, targets, rows.weight, rows.units)
         joined = np.hstack(context) if self.context_width else None
         return Batch(features, joined, response, rows.weight)
 

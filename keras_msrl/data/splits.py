@@ -1,13 +1,19 @@
 """Held-out rows that share neither a duplicate nor a group with the training rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from keras_msrl.data.batch import Targets
 from keras_msrl.data.columns import Table, kind_of, row_slices, take_rows, to_labels, to_numbers
+from keras_msrl.data.responses import slices
+from keras_msrl.data.rows import Rows
 
+MIN_FOLDS = 5
 HASH_CHUNK_ROWS = 2**15
 
 
@@ -38,9 +44,23 @@ def group_labels(groups: ArrayLike, rows: int) -> np.ndarray:
 
 def split_units(table: Table, groups: ArrayLike | None = None) -> np.ndarray:
     """A number for each row. Rows with equal numbers, as copies have, stay on one side."""
-    hashes = row_hashes(table)
+    return _units(row_hashes(table), None if groups is None else group_labels(groups, len(table)))
+
+
+def with_units(rows: Rows, groups: ArrayLike | None = None) -> Rows:
+    """`groups` has an entry for each row as the user gave them, those of no weight included."""
+    if rows.units is not None:
+        return rows
+    tables = [t if t.ndim == 2 else t.reshape(len(t), -1) for t in rows.x.tables.values()]
+    chosen = slice(None) if rows.x.index is None else rows.x.index
+    hashes = sum((2 * at + 1) * row_hashes(table)[chosen] for at, table in enumerate(tables))
+    labels = None if groups is None else group_labels(groups, len(tables[0]))[chosen]
+    return replace(rows, units=_units(np.asarray(hashes), labels))
+
+
+def _units(hashes: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     units = pd.factorize(hashes)[0] if are_repeats_copies(hashes) else np.arange(len(hashes))
-    return join_groups(units, None if groups is None else group_labels(groups, len(table)))
+    return join_groups(units, groups)
 
 
 def join_groups(units: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
@@ -60,42 +80,32 @@ def join_groups(units: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     )
 
 
-def assign_folds(units: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
-    """A fold for each row, with whole units in each and about equal sizes."""
-    distinct, unit_of_row, sizes = np.unique(units, return_inverse=True, return_counts=True)
-    if len(distinct) < folds:
-        raise ValueError(f"{folds} folds need as many groups, but there are {len(distinct)}.")
-    order = rng.permutation(len(distinct))
-    order = order[np.argsort(-sizes[order], kind="stable")]
-    fold_of_unit = np.empty(len(distinct), int)
-    fold_of_unit[order] = np.arange(len(distinct)) % folds
+def assign_folds(
+    units: np.ndarray, folds: int, rng: np.random.Generator, strata: np.ndarray | None = None
+) -> np.ndarray:
+    """A fold for each row: whole units, about equal sizes, and about equal shares of `strata`."""
+    _, first, unit_of_row, sizes = np.unique(
+        units, return_index=True, return_inverse=True, return_counts=True
+    )
+    keys = [rng.permutation(len(sizes)), *([] if strata is None else [strata[first]]), -sizes]
+    fold_of_unit = np.empty(len(sizes), int)
+    fold_of_unit[np.lexsort(keys)] = np.arange(len(sizes)) % folds
     return fold_of_unit[unit_of_row]
 
 
-def hold_out(
-    units: np.ndarray, labels: list[np.ndarray], rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Training and validation rows. Every class in `labels` keeps a row in training.
+def member_folds(units: np.ndarray, targets: Targets, members: int) -> np.ndarray:
+    """The member that leaves each row out, or -1. Every member sees every class.
 
-    A fifth of a small table is held out, and a falling share of a larger one.
+    Each leaves out at most a fifth of a small table, and a falling share of a larger one.
     """
-    rows = len(units)
-    share = min(0.2, 8 / rows**0.5)
-    folds = min(round(1 / share), len(np.unique(units)))
-    fold_of_row = assign_folds(units, folds, rng)
-    # The last fold is the smallest, which matters when a few groups are large.
-    for fold in reversed(range(folds)):
-        is_held = fold_of_row == fold
-        for codes in labels:
-            unseen = np.flatnonzero(~np.isin(codes, codes[~is_held]))
-            first = unseen[np.unique(codes[unseen], return_index=True)[1]]
-            is_held &= ~np.isin(units, units[first])
-        if is_held.any():
-            return np.flatnonzero(~is_held), np.flatnonzero(is_held)
-    raise ValueError(
-        "No row can be held out: each class occurs in only one row or group. If the response is "
-        "a measurement, treat it as continuous."
-    )
+    count = min(max(members, MIN_FOLDS, round(len(units) ** 0.5 / 8)), len(np.unique(units)))
+    folds = assign_folds(units, count, np.random.default_rng(0), slices(targets)[-1])
+    for codes in () if targets.classes is None else targets.classes.T:
+        is_confined = pd.Series(folds).groupby(codes).transform("nunique").to_numpy() == 1
+        folds = np.where(np.isin(units, units[is_confined & (codes >= 0)]), -1, folds)
+    # The last folds are the smallest, which matters when a few groups are large.
+    places = count - 1 - folds
+    return np.where((folds >= 0) & (places < members), places, -1)
 
 
 def _value_hashes(values: pd.Series) -> np.ndarray:

@@ -58,4 +58,5 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
 def _predictor_of_format_1(
     encoding: Encoding, weights: list[np.ndarray], response: Response, **unchanged: Any
 ) -> Predictor:
-    return Predictor(Schema([encoding], "single", response), TableNetwork(weights), **unchanged)
+    network = TableNetwork([each[None] for each in weights], is_bent=True)
+    return Predictor(Schema([encoding], "single", response), network, **unchanged)

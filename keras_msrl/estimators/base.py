@@ -22,12 +22,13 @@ from keras_msrl._utils.checks import check_count
 from keras_msrl._utils.forks import refuse_forked_child
 from keras_msrl.data.columns import Table, as_table
 from keras_msrl.data.dataset import Dataset, Kinds
+from keras_msrl.data.learn_response import choose_kinds
 from keras_msrl.data.references import Reference, reference_name
-from keras_msrl.data.rows import as_response, as_rows, as_validation, check_row_count
-from keras_msrl.data.weights import effective_rows
+from keras_msrl.data.rows import Rows, as_response, as_rows, as_validation, check_row_count
+from keras_msrl.data.splits import with_units
 from keras_msrl.estimators import archive
-from keras_msrl.estimators.dimension import choose_dimension
-from keras_msrl.estimators.importance import permutation_importance
+from keras_msrl.estimators.dimension import choose_dimension, default_dim
+from keras_msrl.estimators.importance import REPEATS, permutation_importance
 from keras_msrl.estimators.settings import Settings
 from keras_msrl.layers.options import MAX_DIM, as_columns
 from keras_msrl.prediction.conditional import Conditional
@@ -51,7 +52,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def __init__(
         self,
-        n_components: int | str = 2,
+        n_components: int | str | None = None,
         *,
         reference: Reference = "uniform",
         condition_on: Sequence[int | str] | None = None,
@@ -86,9 +87,23 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     ) -> Self:
         """Learn from a table X and y of shape (n,) or (n, columns).
 
-        Rows are held out for early stopping, with duplicates and `groups` kept together, unless
-        `validation_data` is given, as (X, y) or (X, y, sample_weight). `callbacks` are Keras's.
+        Every row trains. Each member leaves out a fold, with duplicates and `groups` kept together,
+        and those folds stop and calibrate the fit, unless `validation_data` is given, as (X, y) or
+        (X, y, sample_weight). `callbacks` are Keras's.
         """
+        self.learn(X, y, sample_weight, groups, validation_data, callbacks)
+        return self
+
+    def learn(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
+        validation_data: tuple | None,
+        callbacks: Sequence[Any] | None,
+    ) -> Rows:
+        """`fit`, which returns the rows as they trained."""
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
@@ -96,15 +111,18 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         refuse_forked_child()
         table, (y, kinds) = _check_table(X), self._check_response(as_response(y))
         rows, dim, selection = as_rows(table, y, sample_weight), self.n_components, None
-        if dim != "auto":
+        check_row_count(len(rows))
+        if dim is None:
+            dim = default_dim(rows.y, choose_kinds(rows.y, kinds))
+        elif dim != "auto":
             check_count("n_components", dim, most=MAX_DIM)
         seed = _seed_of(self.random_state)
+        data = held_out = None
         if validation_data is None:
-            data, held = Dataset.of(rows, kinds, groups).split(np.random.default_rng(seed))
-            training, kinds, held_out = data.rows, data.kinds, held.rows
+            data = Dataset.of(rows, kinds, groups)
+            training, kinds = data.rows, data.kinds
         else:
-            check_row_count(len(rows))
-            data, training, held_out = None, rows, as_validation(validation_data)
+            training, held_out = with_units(rows, groups), as_validation(validation_data)
         settings = Settings(
             reference=self.reference,
             response=kinds,
@@ -116,7 +134,6 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             strategy=self.strategy,
         )
         if isinstance(dim, str):
-            # Only the training rows choose, so that the held-out figure stays honest.
             data = data or Dataset.of(rows, kinds, groups)
             selection = choose_dimension(data, settings, seed=seed, verbose=self.verbose)
             dim = max(selection.dim, 2 if reference_name(self.reference) == "sphere" else 1)
@@ -126,12 +143,11 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             training, held_out, dim, settings, seed=seed, callbacks=callbacks, progress=self.verbose
         )
         self.mutual_information_ = max(0.0, result.information)
-        self.found_information_ = not is_nothing_found(
-            result.information, effective_rows(held_out.weight, len(held_out))
-        )
+        self.found_information_ = not is_nothing_found(result.information, result.held_out_rows)
         self.predictor_, self.history_ = result.predictor, result.history
         self.dimension_selection_ = selection
-        return self._describe_fit()
+        self._describe_fit()
+        return result.training
 
     def transform(self, X: Any) -> np.ndarray:
         """R(X), of shape (n, n_components_)."""
@@ -149,7 +165,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         y: Any,
         *,
         sample_weight: ArrayLike | None = None,
-        n_repeats: int = 15,
+        n_repeats: int = REPEATS,
         random_state: int = 0,
     ) -> pd.DataFrame:
         """The nats about y that are lost without each column. Pass rows unseen in training."""
@@ -232,7 +248,8 @@ class MSRLTransformer(Estimator):
     >>> r = MSRLTransformer(n_components=2, random_state=0).fit_transform(X, y)  # doctest: +SKIP
 
     Parameters:
-        n_components: The dimension of R, or "auto" to choose it with `select_dimension`.
+        n_components: The dimension of R, "auto" to choose it with `select_dimension`, or None to
+            follow the number of classes and responses.
         response: "auto", "continuous", "categorical", or one of these per column of y.
         reference: "uniform", "gaussian", "sphere", a function `sampler(rng, shape)`, or None for
             standardised, uncorrelated features that a linear model can read.
@@ -256,7 +273,7 @@ class MSRLTransformer(Estimator):
 
     def __init__(
         self,
-        n_components: int | str = 2,
+        n_components: int | str | None = 2,
         *,
         response: Kinds = "auto",
         reference: Reference = "uniform",
@@ -288,7 +305,10 @@ class MSRLTransformer(Estimator):
 
 
 class MSRLRegressor(RegressorMixin, Estimator):
-    """Predicts the mean and quantiles of y from R. Its parameters are `MSRLTransformer`'s."""
+    """Predicts the mean and quantiles of y from R.
+
+    Its parameters are `MSRLTransformer`'s, but `n_components` is None by default.
+    """
 
     _default_outputs = ("representation", "prediction", "quantiles")
 
@@ -310,7 +330,10 @@ class MSRLRegressor(RegressorMixin, Estimator):
 
 
 class MSRLClassifier(ClassifierMixin, Estimator):
-    """Predicts one column of labels from R. Its parameters are `MSRLTransformer`'s."""
+    """Predicts one column of labels from R.
+
+    Its parameters are `MSRLTransformer`'s, but `n_components` is None by default.
+    """
 
     _default_outputs = ("representation", "probabilities")
 

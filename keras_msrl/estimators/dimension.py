@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from keras_msrl._utils.checks import check_count
 from keras_msrl._utils.forks import refuse_forked_child
 from keras_msrl._utils.records import record
-from keras_msrl.data.columns import as_table
+from keras_msrl.data.columns import Table, as_table
 from keras_msrl.data.dataset import Dataset, Kinds, the_table
 from keras_msrl.data.rows import Rows, as_rows, as_validation
 from keras_msrl.data.splits import assign_folds
@@ -21,6 +22,7 @@ from keras_msrl.layers.options import as_columns
 from keras_msrl.prediction.significance import verdict_withheld, warn_if_nothing_found
 
 MAX_DIM, TOLERANCE, FOLDS = 10, 0.1, 3
+MAX_DEFAULT_DIM = 8
 
 
 @record
@@ -33,6 +35,21 @@ class DimensionSelection:
     information: np.ndarray
     standard_errors: np.ndarray
     found_information: bool  # If False, X says nothing about y, and `dim` is 1 for want of a 0.
+
+
+def default_dim(y: Table, kinds: Kinds) -> int:
+    """One number for each continuous column, and about as many as tell its classes apart."""
+    frame = pd.DataFrame(y)
+    counts = (
+        [frame.shape[1]]
+        if isinstance(kinds, str)
+        else [  # A one-hot matrix.
+            values.nunique() if kind == "categorical" else 2
+            for kind, (_, values) in zip(kinds, frame.items(), strict=True)
+        ]
+    )
+    needed = sum(min(count - 1, (count - 1).bit_length() + 3) for count in counts)
+    return int(np.clip(needed, 2, MAX_DEFAULT_DIM))
 
 
 def select_dimension(
@@ -85,22 +102,22 @@ def choose_dimension(
     refuse_forked_child()
     from keras_msrl.estimators.fitting import train
 
-    rng = np.random.default_rng(seed)
+    tests, parts, tested = [test] * folds, [data.rows] * folds, test or data.rows
     if test is None:
-        fold_of_row = assign_folds(data.units, folds, rng)
+        assert data.rows.units is not None
+        if (count := len(np.unique(data.rows.units))) < folds:
+            raise ValueError(f"{folds} folds need as many groups, but there are {count}.")
+        fold_of_row = assign_folds(data.rows.units, folds, np.random.default_rng(seed))
         tests = [data.rows.take(np.flatnonzero(fold_of_row == fold)) for fold in range(folds)]
-        parts = [data.take(np.flatnonzero(fold_of_row != fold)) for fold in range(folds)]
-    else:
-        tests, parts = [test] * folds, [data] * folds
-    splits, tested = [part.split(rng) for part in parts], test or data.rows
-    # The reference does not change the information, so these fits do without one.
-    settings = Settings(None, data.kinds, like.condition_on, like.hidden, like.steps)
+        parts = [data.rows.take(np.flatnonzero(fold_of_row != fold)) for fold in range(folds)]
+    # Neither a reference nor more members would change which dimension is enough.
+    settings = Settings(None, data.kinds, like.condition_on, like.hidden, like.steps, members=2)
 
     def information_by_fold(dim: int) -> np.ndarray:
         with verdict_withheld():
             scores = [
-                train(kept.rows, held.rows, dim, settings, seed=seed + fold, test=own).information
-                for fold, ((kept, held), own) in enumerate(zip(splits, tests, strict=True))
+                train(part, None, dim, settings, seed=seed + fold, test=own).information
+                for fold, (part, own) in enumerate(zip(parts, tests, strict=True))
             ]
         if verbose:
             print(f"Dimension {dim}: {np.mean(scores):.3f} nats held out", file=sys.stderr)

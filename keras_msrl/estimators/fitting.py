@@ -6,18 +6,17 @@ import time
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import keras
-import numpy as np
 
 from keras_msrl._utils.checks import check_count
 from keras_msrl.backends import backend
 from keras_msrl.backends.runtime import Strategy
 from keras_msrl.callbacks.restarts import fit_best
-from keras_msrl.data.rows import MIN_ROWS, Rows
-from keras_msrl.data.schema import Shapes, learn_schema
+from keras_msrl.data.dataset import at_least_minimal
+from keras_msrl.data.rows import Rows
+from keras_msrl.data.schema import learn_schema
 from keras_msrl.estimators.settings import Settings
 from keras_msrl.layers import recipe
 from keras_msrl.model import MSRL
@@ -25,7 +24,7 @@ from keras_msrl.prediction.predictor import Predictor
 from keras_msrl.training.plan import default_steps
 
 KEPT_MODELS = 16
-MIN_COMPILED_STEPS = 1800  # A shorter run ends before XLA would have finished compiling it.
+MIN_COMPILED_STEPS = 600  # A shorter run ends before XLA would have finished compiling it.
 QUIET_SECONDS = 8.0
 
 _idle_models: OrderedDict[str, MSRL] = OrderedDict()
@@ -36,11 +35,13 @@ class Result(NamedTuple):
     predictor: Predictor
     history: dict[str, list[float]]
     information: float  # On the test rows, or else on the held-out ones.
+    held_out_rows: float
+    training: Rows
 
 
 def train(
     training: Rows,
-    held_out: Rows,
+    held_out: Rows | None,
     dim: int,
     settings: Settings,
     *,
@@ -49,15 +50,18 @@ def train(
     callbacks: Sequence[keras.callbacks.Callback] | None = None,
     progress: bool = False,
 ) -> Result:
-    if len(training) < 2 * MIN_ROWS:  # Holding rows out must not make a small table too small.
-        training = training.take(np.resize(np.arange(len(training)), 2 * MIN_ROWS))
+    """Without `held_out` rows, each member is scored on the fold that it leaves out."""
+    training = at_least_minimal(training)
     # Learned here, as its shapes choose the model.
     schema = learn_schema(training, settings.response, settings.condition_on)
-    hidden = recipe.hidden_sizes(len(training)) if settings.hidden is None else settings.hidden
-    steps = default_steps(len(training)) if settings.steps is None else settings.steps
+    given: dict[str, Any] = {"dim": dim, "reference": settings.reference}
+    given |= {"hidden": settings.hidden, "members": settings.members}
+    sizes = recipe.architecture(len(training), schema.values_per_row, **given)
+    steps = (
+        default_steps(len(training), sizes.members) if settings.steps is None else settings.steps
+    )
     use_xla = check_count("max_steps", steps) >= MIN_COMPILED_STEPS
-    options = {"dim": dim, "reference": settings.reference, "hidden": hidden}
-    with _model_for(options, schema.shapes, use_xla, settings.strategy) as model:
+    with _model_for(given, (schema.shapes, sizes), use_xla, settings.strategy) as model:
         model.restart(seed, schema=schema)
         history = fit_best(
             model,
@@ -69,14 +73,18 @@ def train(
             n_restarts=settings.n_restarts,
             callbacks=[*(callbacks or ()), *([_Progress()] if progress else [])],
         )
-        predictor = replace(model.predictor(), network=model.representer.as_arrays())
-        scores = model.evaluate(test or held_out, verbose=0, return_dict=True)
-    return Result(predictor, history.history, scores["information"])
+        predictor = model.predictor()
+        information = history.best_logs["val_information"]
+        if test is not None:
+            information = model.evaluate(test, verbose=0, return_dict=True)["information"]
+    return Result(
+        predictor, history.history, information, history.params["held_out_rows"], training
+    )
 
 
 @contextmanager
 def _model_for(
-    options: dict[str, Any], shapes: Shapes, use_xla: bool, strategy: Strategy
+    options: dict[str, Any], shapes: tuple, use_xla: bool, strategy: Strategy
 ) -> Iterator[MSRL]:
     """A compiled model, reused where an earlier fit had the same settings and shapes."""
     is_reusable = strategy is None and not callable(options["reference"])

@@ -3,28 +3,41 @@
 import numpy as np
 import pandas as pd
 
+from keras_msrl.data.columns import sample_rows
 from keras_msrl.data.rows import Rows
 from keras_msrl.data.weights import draw_in_proportion, effective_rows
 from keras_msrl.prediction.predictor import Predictor
+from keras_msrl.prediction.shuffling import Shuffler
 from keras_msrl.prediction.table_network import TableNetwork
 
 MAX_ROWS = 1000
+REPEATS = 15
 
 
 def permutation_importance(
-    predictor: Predictor, rows: Rows, *, repeats: int, seed: int
+    predictor: Predictor,
+    rows: Rows,
+    features: np.ndarray | None = None,
+    *,
+    repeats: int = REPEATS,
+    seed: int = 0,
 ) -> pd.DataFrame:
     """One row per column, most important first, with "information_lost" and "standard_error".
 
     The prediction without a column is the average of the predictions with its true value and
     with `repeats` shuffled ones. So the loss is at most log(repeats + 1) nats for each response.
+    Training rows come with their folds, and with the `features` that they trained with.
     """
     schema, network, rows = predictor.schema, predictor.network, rows.sample(MAX_ROWS)
     assert isinstance(network, TableNetwork)
     (encoding,), rng = schema.encodings, np.random.default_rng(seed)
     inputs, context = schema.apply(np, schema.read(schema.select(rows.x).gathered()))
-    features, observed = inputs[encoding.name], schema.response.read(rows.y)
-    with_shuffled, seen = network.shuffler(features), np.hstack([features[:, :0], *context])
+    features = inputs[encoding.name] if features is None else sample_rows(features, MAX_ROWS)
+    observed = schema.response.read(rows.y)
+    with_shuffled, seen = (
+        Shuffler(network, features, rows.folds),
+        np.hstack([features[:, :0], *context]),
+    )
     feature_owners, context_owners = map(np.array, encoding.owners)
 
     def ratios(name: str, order: np.ndarray) -> np.ndarray:

@@ -20,4 +20,5 @@ class Settings:
     steps: int | None = None
     monitor: str = "information"
     n_restarts: int = 1
+    members: int | None = None
     strategy: "Strategy" = None

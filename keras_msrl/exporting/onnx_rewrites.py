@@ -98,7 +98,7 @@ def _float64_product(node: NodeProto, index: _Index) -> Nodes:
     match [len(index.shape(factor)) for factor in node.input]:
         case [2, 2]:
             return [make_node("Gemm", node.input, node.output)]
-        case [3, 3]:
+        case [3, 3] if any(index.operands(factor, "Transpose") for factor in node.input):
             return [make_node("Einsum", node.input, node.output, equation="bij,bjk->bik")]
     return []
 

@@ -6,17 +6,23 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_msrl._utils.structures import map_arrays
 from keras_msrl._utils.tensors import Tensor
 from keras_msrl.data.batch import Binned, Targets
+from keras_msrl.data.columns import Table
+from keras_msrl.data.grid import Grid
 from keras_msrl.data.responses import Layout, Response
+from keras_msrl.data.weights import Weights
 from keras_msrl.layers import objective
+from keras_msrl.layers.architecture import Architecture
 from keras_msrl.layers.fast_paths import FAST
 from keras_msrl.layers.networks import ClassCritics, LinearReadout, Perceptron
 from keras_msrl.layers.options import Options
 from keras_msrl.layers.pair_critics import JointCritic, PairCritic, SeparableCritic
 from keras_msrl.prediction import formulas
-from keras_msrl.prediction.conditional import MARGINAL_SHARE, ColumnModel, column_models
+from keras_msrl.prediction.conditional import MARGINAL_SHARE, ColumnModel, Tuning, column_models
 from keras_msrl.prediction.formulas import MIXTURE_WIDTH
+from keras_msrl.prediction.tuning import tuned
 
 CLASS_READOUT_GAIN = 3.0  # Logits must grow further than regression slopes do.
 # An overconfident critic understates what R holds, so held-out bounds try it at these widths.
@@ -45,10 +51,16 @@ class InformationCritic(keras.layers.Layer):
     """
 
     def __init__(
-        self, options: Options, width: int, layout: Layout, network: keras.Layer | None
+        self,
+        options: Options,
+        sizes: Architecture,
+        width: int,
+        layout: Layout,
+        network: keras.Layer | None,
     ) -> None:
         super().__init__(dtype="float32", name="information_critic")
         self._options, (self._grids, self._classes) = options, layout
+        self.is_free = options.reference is None or sizes.pieces > 0  # Of the reference's shape.
         hidden = options.critic_sizes
         self.densities: Perceptron | None = None
         self.pair_critic: PairCritic | None = None
@@ -60,6 +72,9 @@ class InformationCritic(keras.layers.Layer):
         self.readout = LinearReadout(width, widths[0])
         self.temperatures = self.add_weight((columns,), "ones", trainable=False)
         self.direct_shares = self.add_weight((columns,), "zeros", trainable=False)
+        self.readout_shares: keras.Variable | None = None
+        if sizes.members > 1 and self.is_free:
+            self.readout_shares = self.add_weight((columns,), "zeros", trainable=False)
         if options.critic == "joint":
             network = network or Perceptron((sum(widths), *hidden, 1), gains=(2.0, 0.5))
             self.pair_critic = JointCritic(options, network, widths)
@@ -67,15 +82,19 @@ class InformationCritic(keras.layers.Layer):
             self.pair_critic = SeparableCritic(options, widths)
         self.built = True
 
-    def bounds(self, inputs: Tensor, targets: Targets, *, training: bool = False) -> Bounds:
-        """The bounds on one batch, from `inputs` of shape (width, n)."""
+    def bounds(
+        self, inputs: Tensor, targets: Targets, *, paired: int | None = None, training: bool = False
+    ) -> Bounds:
+        """From `inputs` of shape (width, n). Only the first rows are `paired`, if that is given."""
         shares = None if targets.present is None else ops.transpose(targets.present)
         log_ratios, linear, described = self._columns(inputs, targets, shares)
         by_column = ops.mean(objective.mean(log_ratios, shares, axis=-1))
         information = chosen = for_critic = by_column
         if self.pair_critic is not None:
             pairs = ops.transpose(described), ops.transpose(inputs), targets.present
-            information, chosen = self.pair_critic.bounds(*pairs, training=training)
+            information, chosen = self.pair_critic.bounds(
+                *map_arrays(lambda values: values[:paired], pairs), training=training
+            )
             for_critic = chosen + by_column
             if self._options.critic == "density":
                 chosen = for_critic
@@ -106,18 +125,44 @@ class InformationCritic(keras.layers.Layer):
         return information, objective.blend(information, ops.mean(linear))
 
     def column_models(self, response: Response) -> list[ColumnModel]:
-        return column_models(
-            response,
-            self.densities.arrays() if self.densities else [],
-            [critic.arrays() for critic in self.class_critics],
-            np.stack([self.temperatures.numpy(), self.direct_shares.numpy()], axis=1),
-        )
+        pairs = zip(self._untuned(response), self.tuning(), strict=True)
+        return [model.with_tuning(tuning, readout) for (model, readout), tuning in pairs]
 
-    def set_tuning(self, models: list[ColumnModel] | None) -> None:
-        """As in `models`, or as before any tuning."""
-        count = self.temperatures.shape[0]
-        self.temperatures.assign([m.temperature for m in models] if models else np.ones(count))
-        self.direct_shares.assign([m.direct_share for m in models] if models else np.zeros(count))
+    def tune(self, response: Response, inputs: np.ndarray, y: Table, weight: Weights) -> None:
+        """On held-out rows, whose `inputs` have shape (n, width)."""
+        pairs = zip(self._untuned(response), response.read(y), strict=True)
+        self.set_tuning([tuned(*own, inputs, seen, weight) for own, seen in pairs])
+
+    def tuning(self) -> list[Tuning]:
+        columns = zip(*(variable.numpy().tolist() for variable in self._tuned), strict=True)
+        return [Tuning(*own) for own in columns]
+
+    def set_tuning(self, tunings: list[Tuning] | None) -> None:
+        """None is as before any tuning."""
+        by_field = zip(*tunings or [Tuning()] * self.temperatures.shape[0], strict=True)
+        for variable, values in zip(self._tuned, by_field, strict=False):
+            variable.assign(np.array(values))
+
+    def readout_matrix(self) -> np.ndarray:
+        """From the inputs and a 1 to the standardised values, and then the classes' scores."""
+        matrix = np.hstack(self.readout.arrays())
+        matrix[self._grids :] *= CLASS_READOUT_GAIN
+        return matrix
+
+    @property
+    def _tuned(self) -> list[keras.Variable]:
+        optional = [] if self.readout_shares is None else [self.readout_shares]
+        return [self.temperatures, self.direct_shares, *optional]
+
+    def _untuned(self, response: Response) -> list[tuple[ColumnModel, np.ndarray | None]]:
+        """Each column's model, and its part of the read-out if tuning may use that."""
+        densities = self.densities.arrays() if self.densities else []
+        models = column_models(response, densities, [own.arrays() for own in self.class_critics])
+        if self.readout_shares is None:
+            return [(model, None) for model in models]
+        parts = np.split(self.readout_matrix(), np.cumsum([1] * self._grids + [*self._classes]))
+        of_grids, of_classes = iter(parts), iter(parts[self._grids :])
+        return [(m, next(of_grids if isinstance(m.summary, Grid) else of_classes)) for m in models]
 
     def set_shares(self, response: Response) -> None:
         for critic, classes in zip(self.class_critics, response.classes, strict=True):
@@ -134,7 +179,7 @@ class InformationCritic(keras.layers.Layer):
             outputs.append(start + positions)
             start += len(new.labels)
         self.readout.inherit(earlier.readout, np.concatenate(outputs))
-        self.set_tuning(earlier.column_models(before))
+        self.set_tuning(earlier.tuning())
 
     def _columns(
         self, inputs: Tensor, targets: Targets, shares: Tensor | None, heat: Tensor | None = None
@@ -186,7 +231,7 @@ class InformationCritic(keras.layers.Layer):
         # Latent values that follow a reference are normal scores, so a linear map can only
         # predict those, and most of the weight goes to the critic's own estimate of the mean.
         # A single coordinate is left to calibration, and needs the linear map not to fold.
-        is_free = self._options.reference is None
+        is_free = self.is_free
         share = 0.75 if is_free or self._options.dim == 1 else 0.25
         linear = share * objective.gaussian_bound(
             predictions, y.value if is_free else y.score, shares

@@ -40,8 +40,8 @@ class PackedNetwork(keras.layers.Layer):
     def assign_arrays(self, arrays: Sequence[np.ndarray]) -> None:
         self.packed.assign(np.concatenate(arrays, axis=None))
 
-    def unpack(self, dtype: str = "float32") -> list[Tensor]:
-        return self._split(backend.xp, ops.cast(self.packed.value, dtype))
+    def unpack(self) -> list[Tensor]:
+        return self._split(backend.xp, ops.convert_to_tensor(self.packed.value))
 
     def arrays(self) -> list[np.ndarray]:
         return self._split(np, self.packed.numpy().astype(np.float64))
@@ -53,23 +53,20 @@ class PackedNetwork(keras.layers.Layer):
         ]
 
 
+def perceptron_deviations(sizes: Sequence[int], gains: tuple[float, float]) -> list[float]:
+    """Of the draws of `formulas.perceptron_shapes`. `gains` scale the first and last layers'."""
+    kernels = np.sqrt(2 / np.array(sizes[:-1]))
+    kernels[0] *= gains[0] / np.sqrt(2)
+    kernels[-1] *= gains[1]
+    return [0.0, *[value for kernel in kernels for value in (kernel, 0.1)][:-1], 0.0]
+
+
 class Perceptron(PackedNetwork):
-    """SiLU layers beside a linear shortcut. `gains` scale the first and last layers' draws."""
+    """SiLU layers beside a linear shortcut."""
 
-    def __init__(
-        self, sizes: Sequence[int] | None, gains: tuple[float, float] = (1.0, 0.1), **kwargs: Any
-    ) -> None:
-        super().__init__(**kwargs)
-        self._gains = gains
-        if sizes is not None:
-            self.add_layers(sizes)
-
-    def add_layers(self, sizes: Sequence[int]) -> None:
-        kernels = np.sqrt(2 / np.array(sizes[:-1]))
-        kernels[0] *= self._gains[0] / np.sqrt(2)
-        kernels[-1] *= self._gains[1]
-        deviations = [0.0, *(value for kernel in kernels for value in (kernel, 0.1))]
-        self.add_packed(formulas.perceptron_shapes(sizes), [*deviations[:-1], 0.0])
+    def __init__(self, sizes: Sequence[int], gains: tuple[float, float] = (1.0, 0.1)) -> None:
+        super().__init__()
+        self.add_packed(formulas.perceptron_shapes(sizes), perceptron_deviations(sizes, gains))
         places = self._split(np, np.arange(self._ends[-1], dtype=np.int32))
         self._fast = fast_paths.FastPerceptron(places)
         self.built = True

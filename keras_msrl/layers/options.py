@@ -12,6 +12,7 @@ from keras_msrl.data.responses import KINDS
 from keras_msrl.layers import recipe
 
 MAX_DIM = 256
+MAX_MEMBERS = 64
 
 
 @dataclass
@@ -29,6 +30,8 @@ class Options:
     critic_hidden: Sequence[int] | None
     condition_on: Sequence[int | str] | None
     scale_inputs: bool | Mapping[str, bool] | None = None
+    members: int | None = None
+    embeddings: bool | None = None
 
     def __post_init__(self) -> None:
         self.dim = check_count("dim", self.dim, most=MAX_DIM)
@@ -44,13 +47,17 @@ class Options:
         for kind in [self.response] if isinstance(self.response, str) else self.response:
             check_choice("response", kind, ("auto", *KINDS))
         self.hidden = None if self.hidden is None else _check_sizes("hidden", self.hidden)
+        if self.members is not None:
+            self.members = check_count("members", self.members, most=MAX_MEMBERS)
+        if self.embeddings not in (None, True, False):
+            raise ValueError(f"`embeddings` must be True or False. Received: {self.embeddings!r}")
         self.critic_hidden = _check_sizes("critic_hidden", self.critic_sizes)
         self.condition_on = as_columns(self.condition_on)
         self._choose_critic()
 
     @property
     def critic_sizes(self) -> Sequence[int]:
-        default = recipe.critic_sizes(self.dim, self.reference is not None)
+        default = recipe.critic_sizes(self.dim, self.reference)
         return default if self.critic_hidden is None else self.critic_hidden
 
     def _choose_critic(self) -> None:

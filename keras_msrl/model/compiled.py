@@ -20,6 +20,8 @@ class Compiled:
     train_step: Step
     test_step: Step
     represent: Callable[[Features], Tensor]
+    dim: int
+    has_own_representer: bool  # The default one predicts in NumPy.
     changing_variables: Callable[[], list[keras.Variable]]
 
     def steps(self, optimizer: keras.Optimizer) -> Steps:
@@ -47,5 +49,9 @@ class Compiled:
     def _warm_up(self, batch: Batch) -> None:
         """Trace what a fit needs after its first steps. Any error here recurs at the real call."""
         self.are_weights_finite()
-        self.test(batch)
-        self.outputs(batch.inputs)
+        if self.has_own_representer:
+            self.test(batch)
+            self.outputs(batch.inputs)
+        else:  # Out of fold, as it most often validates.
+            outputs = np.zeros((batch.response.rows, self.dim), np.float32)
+            self.test(batch._replace(inputs={}, outputs=outputs))

@@ -10,6 +10,7 @@ import h5py
 from keras_msrl._utils import records
 from keras_msrl._utils.files import atomic_path
 from keras_msrl.data.schema import Schema
+from keras_msrl.layers.architecture import Architecture
 
 FORMAT_VERSION = 2
 KEY = "description"
@@ -17,7 +18,7 @@ KEY = "description"
 
 class Description(NamedTuple):
     schema: Schema
-    hidden: tuple[int, ...]
+    architecture: Architecture
 
     def dumps(self) -> str:
         return f"{FORMAT_VERSION}:{records.dumps(list(self))}"
@@ -30,8 +31,8 @@ class Description(NamedTuple):
         parts = records.loads(data)
         if int(version) == 1:
             encoding, response, hidden = parts
-            parts = Schema([encoding], "single", response), hidden
-        return cls(parts[0], tuple(parts[1]))
+            parts = Schema([encoding], "single", response), Architecture(hidden, is_bent=True)
+        return cls(*parts)
 
     @classmethod
     def of_weights_file(cls, path: str | os.PathLike[str]) -> "Description":

@@ -26,9 +26,7 @@ class KerasNetwork:
 
     @property
     def chunk_rows(self) -> int:
-        if all(len(encoding.row_shape) == 1 for encoding in self.schema.featured):
-            return TABLE_CHUNK_ROWS
-        return max(16, IMAGE_CHUNK_VALUES // self.schema.values_per_row)
+        return chunk_rows(self.schema)
 
     def __call__(self, xp: Namespace, features: Features) -> Tensor:
         encodings = self.schema.featured
@@ -44,12 +42,26 @@ class KerasNetwork:
         return xp.astype(outputs, backend.WIDEST_FLOAT)
 
 
+def chunk_rows(schema: Schema) -> int:
+    """How many rows a Keras layer is given at a time."""
+    if all(len(encoding.row_shape) == 1 for encoding in schema.featured):
+        return TABLE_CHUNK_ROWS
+    return max(16, IMAGE_CHUNK_VALUES // schema.values_per_row)
+
+
 def represent(
-    layer: keras.Layer, schema: Schema, features: Features, *, training: bool = False
+    layer: keras.Layer,
+    schema: Schema,
+    features: Features,
+    *,
+    training: bool = False,
+    **options: bool,
 ) -> Tensor:
     """The representer's outputs, in float32."""
     with full_precision(layer, active=not training):
-        outputs = keras.ops.cast(layer(schema.pack(features), training=training), "float32")
+        outputs = keras.ops.cast(
+            layer(schema.pack(features), training=training, **options), "float32"
+        )
     rows = next(iter(features.values())).shape[0]
     is_lost = rows is not None and outputs.shape[0] is None  # As after `TextVectorization`.
     return keras.ops.reshape(outputs, (rows, *outputs.shape[1:])) if is_lost else outputs

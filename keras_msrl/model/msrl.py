@@ -15,16 +15,17 @@ from keras import ops
 from keras_msrl._utils import keras_private
 from keras_msrl._utils.checks import check_count
 from keras_msrl._utils.forks import refuse_forked_child
-from keras_msrl._utils.tensors import Tensor
+from keras_msrl._utils.tensors import Namespace, Tensor
 from keras_msrl.backends import backend
 from keras_msrl.backends.runtime import Runtime, Steps, Strategy
 from keras_msrl.data.batch import Batch
 from keras_msrl.data.encoding import Values
 from keras_msrl.data.references import Reference
 from keras_msrl.data.responses import Response
-from keras_msrl.data.rows import ClassWeights, Rows, check_class_weight, check_row_count
+from keras_msrl.data.rows import ClassWeights, Rows
 from keras_msrl.data.schema import Schema
 from keras_msrl.layers import objective, recipe
+from keras_msrl.layers.architecture import Architecture
 from keras_msrl.layers.critics import InformationCritic
 from keras_msrl.layers.final_map import FinalMap
 from keras_msrl.layers.options import Options
@@ -34,23 +35,26 @@ from keras_msrl.model.assembly import OwnNetworks
 from keras_msrl.model.compiled import Compiled
 from keras_msrl.model.description import Description
 from keras_msrl.model.first_values import FirstValues
-from keras_msrl.model.keras_network import KerasNetwork, represent
+from keras_msrl.model.keras_network import KerasNetwork, chunk_rows, represent
 from keras_msrl.model.nesting import Hold
+from keras_msrl.model.preparation import Data
 from keras_msrl.prediction import formulas
 from keras_msrl.prediction.conditional import Conditional
-from keras_msrl.prediction.predictor import Predictor
+from keras_msrl.prediction.predictor import Network, Predictor
 from keras_msrl.prediction.significance import warn_if_nothing_found
-from keras_msrl.training import loop, opening, optimizers, updates
+from keras_msrl.training import loop, opening, optimizers, reading, updates
 from keras_msrl.training.evaluation import Evaluator
-from keras_msrl.training.finalising import Finaliser, calibration_sample
+from keras_msrl.training.finalising import Finaliser
 from keras_msrl.training.metrics import Metrics
+from keras_msrl.training.out_of_fold import Blender
 from keras_msrl.training.plan import BLOCK_STEPS, Plan
 from keras_msrl.training.run import Run
 from keras_msrl.training.schedule import Schedule
-from keras_msrl.training.sources import Encoded, Source
+from keras_msrl.training.sources import Source
 from keras_msrl.training.stepping import check_workers_agree
 
 MOMENT_WEIGHT = 0.03
+FEW_ROWS = 256  # Pairs and Q need not have every member's whole batch.
 
 
 def _as_float64(variable: keras.Variable) -> np.ndarray:
@@ -91,6 +95,9 @@ class MSRL(keras.Model):
         critic: "auto", "density", "separable", "joint", or a Keras model that scores `[y, r]`.
         pairs: "auto", "normalised", "all" or "permuted": how mismatched pairs are formed.
         hidden: The representer's layer widths. By default they follow the number of rows.
+        members: How many networks the representer averages. Each leaves out a fold of the rows.
+        embeddings: Whether numbers also enter through learned curves. Both follow the data by
+            default, and `members=1, embeddings=False` is a plain network.
         critic_hidden: The critics' layer widths.
         representer: A Keras model from one input, or a dict or list of them, to shape (n, dim),
             with a linear last layer.
@@ -108,7 +115,7 @@ class MSRL(keras.Model):
     schedule: Schedule
     final_map: FinalMap
     schema: Schema
-    hidden: tuple[int, ...]
+    architecture: Architecture
     train_function: Steps | None
 
     def __init__(
@@ -122,6 +129,8 @@ class MSRL(keras.Model):
         critic: str | keras.Layer = "auto",
         pairs: str = "auto",
         hidden: Sequence[int] | None = None,
+        members: int | None = None,
+        embeddings: bool | None = None,
         critic_hidden: Sequence[int] | None = None,
         representer: keras.Layer | None = None,
         reference_critic: keras.Layer | None = None,
@@ -144,9 +153,13 @@ class MSRL(keras.Model):
             critic_hidden=critic_hidden,
             condition_on=condition_on,
             scale_inputs=scale_inputs,
+            members=members,
+            embeddings=embeddings,
         )
-        if representer is not None and hidden is not None:
-            raise ValueError("Pass `hidden` or `representer`, not both.")
+        if representer is not None and (hidden, members, embeddings) != (None, None, None):
+            raise ValueError(
+                "Pass `hidden`, `members` and `embeddings`, or `representer`, not both."
+            )
         if reference_critic is not None and reference is None:
             raise ValueError("`reference_critic` needs a reference. Received: reference=None")
         self.seed = None if seed is None else check_count("seed", seed, least=0, most=2**32 - 1)
@@ -173,27 +186,32 @@ class MSRL(keras.Model):
             ramp=ramp,
         )
 
+        few = min(targets.rows, max(FEW_ROWS, targets.rows // self.architecture.members))
+
         # Step 4: with R fixed, D and Q ascend their bounds.
         def critic_bounds() -> tuple[Tensor, Tensor]:
-            bounds = critic.bounds(inputs, targets, training=True)
+            bounds = critic.bounds(inputs, targets, paired=few, training=True)
             return bounds.for_critic, ops.stack([bounds.information, bounds.for_representer])
 
         information, gain = ops.unstack(updates.ascend(critic, of_critic, critic_bounds, rate))
         logs = {"loss": -gain, "information": information, "bound": gain}
         if push_forward is not None:
-            draws = push_forward.draws(self.optimizer.iterations.value, targets.rows)
-            bounds = partial(push_forward.bounds, inputs[:dim], draws, training=True)
+            draws = push_forward.draws(self.optimizer.iterations.value, few)
+            bounds = partial(push_forward.bounds, inputs[:dim, :few], draws, training=True)
             # Q slows down later than R does, so that it has the last word.
             divergence = updates.ascend(push_forward, of_push_forward, bounds, ops.sqrt(rate))
             logs |= {"loss": weight * divergence - gain, "reference_divergence": divergence}
 
         # Step 5: with D and Q fixed, R descends (2.7).
         def loss(inputs: Tensor) -> Tensor:
-            latent, total = inputs[:dim], -critic.bounds(inputs, targets).for_representer
+            latent, total = (
+                inputs[:dim],
+                -critic.bounds(inputs, targets, paired=few).for_representer,
+            )
             if push_forward is None:
                 return total + MOMENT_WEIGHT * objective.moment_gap(latent, ops.eye(dim))
             total += MOMENT_WEIGHT * objective.moment_gap(latent, push_forward.covariance.value)
-            return total + ramp * weight * ops.mean(push_forward.score(latent))
+            return total + ramp * weight * ops.mean(push_forward.score(latent[:, : 2 * few]))
 
         descend_representer(loss, rate)
         return logs
@@ -211,7 +229,12 @@ class MSRL(keras.Model):
         return logs
 
     def _latent(self, batch: Batch, *, training: bool) -> Tensor:
-        outputs = represent(self.representer, self.schema, batch.inputs, training=training)
+        options = {"by_member": True} if training and self._own.representer is None else {}
+        outputs = batch.outputs
+        if outputs is None:
+            outputs = represent(
+                self.representer, self.schema, batch.inputs, training=training, **options
+            )
         return formulas.latent(backend.xp, outputs, is_spherical=self.options.reference == "sphere")
 
     def _begin_step(self) -> tuple[Tensor, Tensor]:
@@ -224,7 +247,8 @@ class MSRL(keras.Model):
 
     @property
     def _reference_weight(self) -> float:
-        return recipe.reference_share(self.options.dim) * self.options.reference_weight
+        share = recipe.reference_share(self.options.dim, self.architecture.pieces > 0)
+        return share * self.options.reference_weight
 
     # Training
 
@@ -289,11 +313,13 @@ class MSRL(keras.Model):
         validation_freq: int | Sequence[int] = 1,
         *,
         max_steps: int | None = None,
+        groups: Any = None,
     ) -> keras.callbacks.History:
         """As in Keras, but `batch_size` and `epochs` follow the data if they are not given.
 
         `max_steps` ends training after exactly so many steps. Held-out figures do not depend on
-        batches, so `validation_batch_size` has no effect.
+        batches, so `validation_batch_size` has no effect. With `validation_data="out_of_fold"`, a
+        row is scored by the member that left it out. Folds keep duplicates and `groups` together.
         """
         refuse_forked_child()
         if not self.compiled:
@@ -301,14 +327,13 @@ class MSRL(keras.Model):
         source = opening.open_source(
             x, y, sample_weight, class_weight, steps_per_epoch, "steps_per_epoch"
         )
-        validation = opening.open_validation(validation_data, class_weight, validation_steps)
-        if validation_split and validation is None:
-            source, validation = opening.split_off_last(source, validation_split)
-        survey = source.survey()
-        check_row_count(survey.size)
-        check_class_weight(survey.rows, class_weight)
+        held_out = validation_data, validation_split, validation_steps
+        has_own = self._own.representer is not None
+        data = Data.open(source, class_weight, groups, *held_out, may_have_members=not has_own)
+        source = data.training
         plan = Plan.make(
-            survey.size,
+            source.survey().size,
+            self.members_for(source.survey().size),
             batch_size=source.batch_size if batch_size is None else batch_size,
             steps=steps_per_epoch if source.is_fixed else None,
             epochs=epochs,
@@ -316,14 +341,18 @@ class MSRL(keras.Model):
             shuffle=shuffle,
         )
         with self._state.hold.released():
-            sample = self._prepare(source, validation)
+            jitter = self._prepare(data, goes_on=initial_epoch > 0)
+            validation = data.out_of_fold if data.validates_out_of_fold else data.validation
             if verbose and self.options.response == "auto":
                 kinds = zip(self.response.names, self.response.kinds, strict=True)
                 print("Response:", ", ".join(f"{name} is {kind}" for name, kind in kinds))
-            listed = self._callbacks(callbacks, verbose, plan.epochs, plan.steps, add_history=True)
+            count = validation.survey().effective_size if validation else 0
+            listed = self._callbacks(
+                callbacks, verbose, plan.epochs, plan.steps, add_history=True, held_out_rows=count
+            )
             scorer = self._evaluator().epoch_scorer(source, validation, validation_freq, listed)
             try:
-                run = self._run(sample)
+                run = self._run(jitter)
                 loop.train(
                     run, source, plan, listed, initial_epoch=initial_epoch, score_epoch=scorer
                 )
@@ -334,7 +363,7 @@ class MSRL(keras.Model):
         if self._state.hold.is_in_use:
             self._hold_weights()  # New classes bring new weights.
         if validation is not None and (found := self.history.history.get("val_information")):
-            warn_if_nothing_found(max(found), validation.survey().effective_size)
+            warn_if_nothing_found(max(found), count)
         return self.history
 
     def evaluate(
@@ -378,6 +407,13 @@ class MSRL(keras.Model):
             of_optimizer = self.optimizer.variables if self.compiled else []
             state.first_values.restore([*self.changing_variables, *of_optimizer])
 
+    def members_for(self, rows: int) -> int:
+        """How many members a `fit` on so many rows would train."""
+        if self._state.is_trained:
+            return self.architecture.members
+        default = recipe.member_count(rows, self.options.reference)
+        return 1 if self._own.representer is not None else self.options.members or default
+
     def finalize(self) -> None:
         """Bring the calibration up to date with the weights. Every use of the model calls this."""
         if self._state.finaliser is not None:
@@ -386,12 +422,14 @@ class MSRL(keras.Model):
     def mark_changed(self) -> None:
         """For a callback that has assigned to weights."""
         if self._state.finaliser is not None:
-            self._state.finaliser.is_stale = True
+            self._state.finaliser.mark_changed()
 
-    def held_out_rows(self) -> Rows | None:
-        """During a `fit` with validation data, a sample of that data."""
-        sample = self._state.finaliser and self._state.finaliser.held_out
-        return sample.rows if sample else None
+    def held_out(self) -> tuple[np.ndarray, Rows] | None:
+        """During a `fit` with held-out rows: R on a sample of them, and that sample."""
+        if not (sample := self._state.finaliser and self._state.finaliser.held_out()):
+            return None
+        predictor = self.predictor()
+        return predictor.calibrated(np, predictor.critic_inputs_of(sample.batch)), sample.rows
 
     def make_train_function(self, force: bool = False) -> Steps:
         if force or self.train_function is None:
@@ -430,42 +468,48 @@ class MSRL(keras.Model):
             ]
             return [*self.trainable_variables, *statistics]
 
-    def _prepare(self, source: Source, validation: Source | None) -> Encoded:
-        """Check the data and get ready for it. Return a sample of the training rows."""
-        state, rows = self._state, source.survey().size
-        schema, was_trained = self._schema_for(source), state.is_trained
+    def _prepare(self, data: Data, *, goes_on: bool) -> dict[str, np.ndarray]:
+        """Get ready for the data, and return the features' jitter.
+
+        A run that `goes_on` from an earlier epoch has that run's rows, and so its folds.
+        """
+        state, rows, own = self._state, data.training.survey().size, self._own
+        schema, was_trained = self._schema_for(data.training), state.is_trained
         state.metrics.check(schema.response)
-        source.bind(schema, is_training=True)
-        if validation is not None:
-            validation.bind(schema)
-        sample = calibration_sample(source, schema.values_per_row)
+        sizes, is_unseen = assembly.planned_architecture(self.options, own, schema, rows), True
+        if was_trained:
+            sizes = self.architecture
+            is_unseen = goes_on and (sizes.members == 1 or self.representer.has_folds)
+        sample = data.encode(schema, sizes.members, is_unseen=is_unseen)
         check_workers_agree(self.strategy, sample.batch)
-        hidden = self.options.hidden
-        self._assemble(schema, recipe.hidden_sizes(rows) if hidden is None else hidden)
-        state.first_values.note(v for own in self._own.given.values() for v in own.weights)
+        study = None
+        if own.representer is None:
+            study = reading.study(sizes, schema.response, sample, rows, was_trained)
+        self._assemble(Description(schema, study.architecture if study else sizes))
+        state.first_values.note(v for network in own.given.values() for v in network.weights)
         if not was_trained:
             seed = random.getrandbits(31) if self.seed is None else self.seed
             seed = backend.from_each_worker(self.strategy, seed)[0]
-            assembly.initialise([*self._networks, self.schedule], seed, self._own, self.reference)
+            assembly.initialise([*self._networks, self.schedule], seed, own, self.reference)
         self.critic.set_shares(schema.response)
-        if self._own.representer is None:
-            is_continuous = bool(schema.response.grids)
-            self.representer.adapt(
-                schema.pack(sample.batch.inputs), rows, is_continuous=is_continuous
-            )
+        if study is not None:
+            self.representer.adapt(study.reading, has_folds=data.left_out is not None)
+        if study is not None and data.left_out is not None and sizes.members > 1:
+            model = self.representer, self.critic, self._compiled.test, schema.response
+            data.blender = Blender(*model, study.linear, data.left_out)
         state.finaliser = Finaliser(
             self._read_predictor,
             self.final_map,
             self.critic,
             sample,
-            validation,
+            data.validation or data.out_of_fold,
+            data.blender,
             bank=self.push_forward and self.push_forward.bank.numpy,
-            # These are independent normals on the latent scale.
-            can_rotate=self.options.reference in ("uniform", "gaussian"),
+            can_rotate=recipe.is_mapped(self.options.reference),
             was_trained=was_trained and self.schedule.ramp.numpy() > 0,
         )
         state.is_trained, state.next_schema = True, None
-        return sample
+        return study.jitter if study else {}
 
     def _schema_for(self, source: Source) -> Schema:
         if self._state.is_trained:
@@ -474,22 +518,24 @@ class MSRL(keras.Model):
             given = self._state.next_schema
             return given or assembly.first_schema(source, self.options, self._own.representer)
 
-    def _assemble(self, schema: Schema, hidden: Sequence[int]) -> None:
-        """Take `schema`, and create whichever layers it needs that the model lacks."""
-        earlier = self.schema if self._is_assembled else None
-        if earlier is not None and earlier.shapes == schema.shapes:
+    def _assemble(self, wanted: Description) -> None:
+        """Create whichever layers the model lacks."""
+        earlier = Description(self.schema, self.architecture) if self._is_assembled else None
+        schema, sizes = wanted
+        if earlier and (earlier.schema.shapes, earlier.architecture) == (schema.shapes, sizes):
             self.schema = schema
             return
-        self.hidden = tuple(hidden) if earlier is None else self.hidden
         with backend.scope(self.strategy):
-            arguments = self.options, self._own, schema, earlier, self.hidden, self.dtype_policy
-            layers = assembly.new_layers(*arguments)
-        if earlier and self._state.is_trained and schema.response.extends(earlier.response):
+            layers = assembly.new_layers(
+                self.options, self._own, wanted, earlier, self.dtype_policy
+            )
+        if earlier and self._state.is_trained and schema.response.extends(self.response):
             assembly.draw_weights([layers["critic"]], int(self.schedule.seed.numpy()), self._own)
-            layers["critic"].inherit(self.critic, earlier.response, schema.response)
+            layers["critic"].inherit(self.critic, self.response, schema.response)
         for name, layer in layers.items():
             keras_private.set_layer(self, name, layer)
-        self.schema, self.built, self._state.compiled = schema, True, None
+        self.schema, self.architecture = wanted
+        self.built, self._state.compiled = True, None
         if self.compiled and earlier is None:
             self._build_optimizers()
         elif self.compiled:  # An optimizer serves the variables that it was built for.
@@ -506,41 +552,50 @@ class MSRL(keras.Model):
             self.optimizer.build(self.trainable_variables)
         self._state.first_values.note(self.optimizer.variables)
 
-    def _run(self, sample: Encoded) -> Run:
-        # Class borders settle midway between the values of a lattice.
-        has_jitter = self._own.representer is None and not self.response.grids
-        inputs = sample.batch.inputs if has_jitter else {}
+    def _run(self, jitter: dict[str, np.ndarray]) -> Run:
         return Run(
             steps=self.make_train_function(),
             block_steps=self.steps_per_execution,
+            members=self.architecture.members,
             weights=self.changing_variables,
             are_finite=self._compiled.are_weights_finite,
             note_change=self.mark_changed,
             optimizer=self.optimizer,
             schedule=self.schedule,
             strategy=self.strategy,
-            jitter={name: recipe.jitter_widths(features) for name, features in inputs.items()},
+            jitter=jitter,
         )
 
     def _evaluator(self) -> Evaluator:
-        test, rows = self.make_test_function(), self._network().chunk_rows
-        return Evaluator(test, rows, self._state.metrics, self.predictor)
+        rows, test = chunk_rows(self.schema), self.make_test_function()
+        return Evaluator(
+            test, rows, self._state.metrics, self._read_predictor, self._state.finaliser
+        )
 
     @property
     def _compiled(self) -> Compiled:
         refuse_forked_child()
         state, note_jit = self._state, partial(keras_private.set_jit_compile, self)
         state.compiled = state.compiled or Compiled(
-            Runtime(self.variables, self.strategy, self.run_eagerly, state.jit_compile, note_jit),
+            Runtime(
+                self.variables,
+                self.strategy,
+                self.run_eagerly,
+                state.jit_compile,
+                note_jit,
+                self.architecture.members,
+            ),
             self.train_step,
             self.test_step,
             partial(represent, self.representer, self.schema),
+            self.options.dim,
+            self._own.representer is not None,
             lambda: self.changing_variables,
         )
         return state.compiled
 
     def _callbacks(
-        self, callbacks: Any, verbose: int | str, epochs: int, steps: int | None, **options: bool
+        self, callbacks: Any, verbose: int | str, epochs: int, steps: int | None, **options: Any
     ) -> keras.callbacks.CallbackList:
         if isinstance(callbacks, keras.callbacks.CallbackList):
             callbacks = callbacks.callbacks
@@ -619,7 +674,8 @@ class MSRL(keras.Model):
         from keras_msrl.exporting import Graph, Outputs, export
 
         predictor, layer = self.predictor(), self.representer
-        network = replace(self._network(), constants=[(v, v.numpy()) for v in layer.variables])
+        if isinstance(network := predictor.network, KerasNetwork):
+            network = replace(network, constants=[(v, v.numpy()) for v in layer.variables])
         graph = Graph(
             Outputs(replace(predictor, network=network), outputs, quantiles, "float32"),
             by_name=False,
@@ -649,7 +705,7 @@ class MSRL(keras.Model):
                 raise ValueError("This model has text columns, so it takes a frame, not a tensor.")
             numbers = tensor if encoding.dtype == "string" else xp.astype(tensor, widest)
             values.append(Values(numbers if len(numbers.shape) > 1 else numbers[:, None], []))
-        predictor = self._read_transformer(lambda variable: xp.astype(variable.value, widest))
+        predictor = self._read_transformer(xp, lambda variable: xp.astype(variable.value, widest))
         return xp.astype(predictor.representation(xp, values), "float32")
 
     def compute_output_spec(self, x: Any, **kwargs: Any) -> keras.KerasTensor:
@@ -684,19 +740,21 @@ class MSRL(keras.Model):
         return replace(self._read_transformer(), models=self.critic.column_models(self.response))
 
     def _read_transformer(
-        self, value: Callable[[keras.Variable], Tensor] = _as_float64
+        self, xp: Namespace = np, value: Callable[[keras.Variable], Tensor] = _as_float64
     ) -> Predictor:
         """A predictor of R alone. Reading the critics would take as long as one row does."""
         calibration = self.final_map.read(self.push_forward and self.push_forward.quantiles, value)
-        return Predictor(self.schema, self._network(), calibration, [])
-
-    def _network(self) -> KerasNetwork:
-        return KerasNetwork(self.representer, self.schema, self._compiled.outputs)
+        network: Network
+        if self._own.representer is None:
+            network = self.representer.network(xp, value)
+        else:
+            network = KerasNetwork(self.representer, self.schema, self._compiled.outputs)
+        return Predictor(self.schema, network, calibration, [])
 
     # Saving
 
     def describe(self) -> str:
-        return Description(self.schema, self.hidden).dumps()
+        return Description(self.schema, self.architecture).dumps()
 
     def save(self, filepath: str | os.PathLike[str], overwrite: bool = True, **kwargs: Any) -> None:
         if Path(filepath).suffix != ".keras":
@@ -770,5 +828,5 @@ class MSRL(keras.Model):
         }
 
     def _restore(self, saved: Description) -> None:
-        self._assemble(*saved)
+        self._assemble(saved)
         self._state.is_trained = True

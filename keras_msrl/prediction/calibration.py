@@ -8,10 +8,13 @@ from scipy.linalg import null_space, polar
 from keras_msrl._utils.records import record
 from keras_msrl._utils.tensors import Namespace, Tensor
 from keras_msrl.data.references import LEVELS, onto_sphere
+from keras_msrl.prediction.mixture_map import MixtureMap, learn_mixture_map
 
 MIN_VARIANCE = 1e-5  # Whitening a smaller direction would only magnify rounding errors.
 BLUR = 0.01  # Likewise bounds the slope where many rows share one latent value.
+FINE_BLUR = 0.001  # Is enough for a network that is read in float64.
 MIN_KNOT_GAP = 5e-4  # Likewise, where the outermost of few rows nearly coincide.
+SQUASHED_SHARE = 1 / 64  # Beside a mixture, keeps apart the values far from all its pieces.
 STEADYING = 1e-3  # The variance added where a new calibration is matched to an earlier one.
 _ANGLES = 2 * np.pi * np.array([[0, *LEVELS, 1]])
 
@@ -19,13 +22,14 @@ _ANGLES = 2 * np.pi * np.array([[0, *LEVELS, 1]])
 @record
 @dataclass
 class Calibration:
-    """An affine map, then (with a reference) an increasing map of each coordinate."""
+    """An affine map. With a reference: any triangular map, then an increasing one of each axis."""
 
     centre: np.ndarray
     rotation: np.ndarray
     knots: np.ndarray | None = None  # (dim, K), rising from -1 to 1 on the squashed scale.
     quantiles: np.ndarray | None = None  # (dim, K): the reference's value at each knot.
     is_spherical: bool = False
+    mixture: MixtureMap | None = None
 
     def apply(self, xp: Namespace, latent: Tensor) -> Tensor:
         values = self.aligned(xp, latent)
@@ -34,11 +38,24 @@ class Calibration:
         if self.is_spherical and values.shape[1] == 2:
             angles = _interpolate(xp, _turn(xp, values), self.knots[:1], _ANGLES)
             return xp.sin(angles + np.array([np.pi / 2, 0]))
-        values = _interpolate(xp, _squash(xp, values), self.knots, self.quantiles)
+        values = _interpolate(xp, self._within_one(xp, values), self.knots, self.quantiles)
         return onto_sphere(xp, values) if self.is_spherical else values
 
     def aligned(self, xp: Namespace, latent: Tensor) -> Tensor:
         return xp.matmul(latent - self.centre, self.rotation)
+
+    def bounded(self, aligned: np.ndarray, blur: float) -> np.ndarray:
+        """Blurred, and on the scale of the knots."""
+        blurred = aligned + np.random.default_rng(0).uniform(-blur, blur, aligned.shape)
+        # A circle has one coordinate, its angle, which can be matched exactly.
+        is_circle = self.is_spherical and aligned.shape[1] == 2
+        return np.tile(_turn(np, blurred), 2) if is_circle else self._within_one(np, blurred)
+
+    def _within_one(self, xp: Namespace, aligned: Tensor) -> Tensor:
+        squashed = _squash(xp, aligned)
+        if self.mixture is None:
+            return squashed
+        return SQUASHED_SHARE * squashed + (1 - SQUASHED_SHARE) * self.mixture(xp, aligned)
 
 
 def follow_reference(
@@ -48,8 +65,13 @@ def follow_reference(
     *,
     is_spherical: bool = False,
     turn: np.ndarray | None = None,
+    pieces: int = 0,
+    blur: float = BLUR,
 ) -> Calibration:
-    """Give the latent values, after any `turn`, the reference's correlations and marginals."""
+    """Give the latent values, after any `turn`, the reference's correlations and marginals.
+
+    A mixture of so many `pieces` makes the coordinates independent first.
+    """
     dim = latent.shape[1]
     centre, rotation = np.zeros(dim), np.eye(dim) if turn is None else turn
     if not is_spherical:
@@ -58,11 +80,17 @@ def follow_reference(
             np.linalg.cholesky(_covariance(each)).T for each in (latent @ rotation, bank)
         )
         centre, rotation = latent.mean(axis=0), rotation @ np.linalg.solve(own, wanted)
-    inner = np.quantile(_bounded((latent - centre) @ rotation, is_spherical), LEVELS, axis=0).T
-    return Calibration(centre, rotation, _as_knots(inner), quantiles, is_spherical)
+    aligned = (latent - centre) @ rotation
+    mixture = learn_mixture_map(aligned, pieces, 3 * blur) if pieces else None
+    partial = Calibration(centre, rotation, None, quantiles, is_spherical, mixture)
+    return replace(
+        partial, knots=_as_knots(np.quantile(partial.bounded(aligned, blur), LEVELS, axis=0).T)
+    )
 
 
-def follow_earlier(earlier: Calibration, before: np.ndarray, after: np.ndarray) -> Calibration:
+def follow_earlier(
+    earlier: Calibration, before: np.ndarray, after: np.ndarray, blur: float = BLUR
+) -> Calibration:
     """For latent values that training has moved from `before` to `after`, on the same rows.
 
     R keeps its distribution on these rows, and each row stays as near as it can to where it was.
@@ -79,7 +107,7 @@ def follow_earlier(earlier: Calibration, before: np.ndarray, after: np.ndarray) 
     if earlier.knots is None:
         return moved
     was, now = (
-        np.sort(_bounded(values, earlier.is_spherical), axis=0).T
+        np.sort(earlier.bounded(values, blur), axis=0).T
         for values in (old, moved.aligned(np, after))
     )
     inner = earlier.knots[:, 1:-1]
@@ -119,14 +147,6 @@ def _nearest_map(new: np.ndarray, old: np.ndarray) -> np.ndarray:
     )
     whiten, colour = np.linalg.inv(np.linalg.cholesky(own)).T, np.linalg.cholesky(wanted).T
     return whiten @ polar(whiten.T @ shared @ colour.T)[0] @ colour
-
-
-def _bounded(values: np.ndarray, is_spherical: bool) -> np.ndarray:
-    """Aligned values on the scale of the knots."""
-    blurred = values + np.random.default_rng(0).uniform(-BLUR, BLUR, values.shape)
-    # A circle has one coordinate, its angle, which can be matched exactly.
-    is_circle = is_spherical and values.shape[1] == 2
-    return np.tile(_turn(np, blurred), 2) if is_circle else _squash(np, blurred)
 
 
 def _as_knots(inner: np.ndarray) -> np.ndarray:

@@ -1,9 +1,9 @@
 """The distribution of Y given R, read from the trained critic of each response column."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,14 +12,20 @@ from keras_msrl._utils.tensors import Namespace, Tensor
 from keras_msrl.data.columns import row_slices
 from keras_msrl.data.grid import Grid
 from keras_msrl.data.responses import Classes, Response, is_present
-from keras_msrl.data.weights import Weights, effective_rows, or_ones
 from keras_msrl.prediction import formulas
 
 # Held-out information mixes in this share of the marginal, so that one surprise cannot sink it.
 MARGINAL_SHARE = 1e-3
-TEMPERATURES = 2 ** np.linspace(-0.25, 2, 10)
 CHUNK_ROWS = 64  # Keeps the curves of every component and bin in cache.
 RATIO_ROWS = 2048
+
+
+class Tuning(NamedTuple):
+    """What held-out rows choose for one column."""
+
+    temperature: float = 1.0
+    direct_share: float = 0.0
+    readout_share: float = 0.0  # Of the linear read-out, in the scores or the direct estimate.
 
 
 @record
@@ -82,41 +88,17 @@ class ColumnModel:
             ratio = np.diff(self._cumulative(np, outputs, ends))[:, 0] / self.summary.shares[bins]
         return (1 - MARGINAL_SHARE) * np.where(is_known, ratio, 1.0) + MARGINAL_SHARE
 
-    def tuned(self, inputs: np.ndarray, observed: np.ndarray, weight: Weights) -> "ColumnModel":
-        """With the temperature and the direct share that held-out rows favour."""
-        counts = is_present(observed)
-        if not counts.any():
-            return self
-        outputs, observed = self.critic(np, inputs[counts]), observed[counts]
-        weight = or_ones(weight, len(counts))[counts]
-        weight = weight * (effective_rows(weight, len(weight)) / weight.sum())
-        warm = replace(self, temperature=self._best_temperature(outputs, observed, weight))
-        return replace(warm, direct_share=warm._best_direct_share(outputs, observed, weight))
-
-    def _best_temperature(
-        self, outputs: np.ndarray, observed: np.ndarray, weight: np.ndarray
-    ) -> float:
-        """The likeliest, with a weak pull towards 1 for when the rows are few."""
-        evidence = [
-            weight @ np.log(replace(self, temperature=value).density_ratio(outputs, observed))
-            for value in TEMPERATURES
-        ]
-        return float(TEMPERATURES[np.argmax(evidence - 4 * np.log(TEMPERATURES) ** 2)])
-
-    def _best_direct_share(
-        self, outputs: np.ndarray, observed: np.ndarray, weight: np.ndarray
-    ) -> float:
-        """Three quarters, unless one estimate of the mean is clearly closer."""
-        if isinstance(self.summary, Classes):
-            return 0.0
-        chances = self.probabilities(np, outputs)
-        means = (replace(self, direct_share=share).mean(np, outputs, chances) for share in (0, 1))
-        binned, direct = (np.abs(mean[:, 0] - observed) for mean in means)
-        total = binned + direct  # Errors are relative, or a long tail would decide alone.
-        advantages = (binned - direct) / np.where(total > 0, total, 1)
-        advantage = np.average(advantages, weights=weight)
-        error = np.sqrt(np.average((advantages - advantage) ** 2, weights=weight) / weight.sum())
-        return float(advantage > 0) if abs(advantage) > max(0.1, 3 * error) else 0.75
+    def with_tuning(self, tuning: Tuning, readout: np.ndarray | None) -> "ColumnModel":
+        """`readout` maps the inputs and a 1 to the classes' scores, or to the direct estimate."""
+        weights = self.weights
+        if readout is not None and (share := tuning.readout_share):
+            shortcut, *hidden, kernel, bias = (each.copy() for each in weights)
+            rows = slice(-len(readout), None)  # The direct estimate is the last output.
+            shortcut[rows] += share * (readout[:, :-1] - shortcut[rows])
+            bias[rows] += share * (readout[:, -1:] - bias[rows])
+            kernel[..., rows, :] *= 1 - share
+            weights = [shortcut, *hidden, kernel, bias]
+        return ColumnModel(self.summary, weights, tuning.temperature, tuning.direct_share)
 
     def _cumulative(self, xp: Namespace, outputs: Tensor, scores: np.ndarray) -> Tensor:
         odds, locations, rates = map(xp.transpose, formulas.mixture(xp, outputs))
@@ -141,18 +123,17 @@ def column_models(
     response: Response,
     density_weights: list[np.ndarray],
     class_weights: list[list[np.ndarray]],
-    tuning: np.ndarray,
 ) -> list[ColumnModel]:
     """One model per column. Continuous columns share a network and own a slice of its output."""
     models, positions, remaining = [], count(), iter(class_weights)
-    for summary, tuned in zip(response.summaries, tuning.tolist(), strict=True):
+    for summary in response.summaries:
         if isinstance(summary, Classes):
             weights = next(remaining)
         else:
             shortcut, *hidden, kernel, bias = density_weights
             own = slice(next(positions), None, len(response.grids))
             weights = [shortcut[own], *hidden, kernel[own], bias[own]]
-        models.append(ColumnModel(summary, weights, *tuned))
+        models.append(ColumnModel(summary, weights))
     return models
 
 

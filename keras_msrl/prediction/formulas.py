@@ -40,15 +40,15 @@ def perceptron(xp: Namespace, weights: Sequence[Tensor], inputs: Tensor) -> Tens
     return xp.matmul(last_kernel, hidden) + last_bias + xp.matmul(shortcut, inputs)
 
 
-def represent(xp: Namespace, weights: Sequence[Tensor], features: Tensor) -> Tensor:
-    """The default representer, from shape (n, features) to (dim, n)."""
-    return perceptron(xp, weights, widened(xp, features))
+def affine(xp: Namespace, matrix: Tensor, inputs: Tensor) -> Tensor:
+    """The last column of `matrix` is the bias."""
+    return xp.matmul(matrix[..., :-1], inputs) + matrix[..., -1:]
 
 
-def widened(xp: Namespace, features: Tensor) -> Tensor:
-    """Each feature, then a bent copy that resolves the crowded middle of a skewed column."""
-    plain = xp.transpose(features)
-    return xp.concatenate([plain, tanh(xp, 2 * plain)], axis=0)
+def joined(xp: Namespace, parts: list[Tensor]) -> Tensor:
+    """Several inputs' features as one table."""
+    tables = [part if len(part.shape) == 2 else part[:, None] for part in parts]
+    return tables[0] if len(tables) == 1 else xp.concatenate(tables, axis=1)
 
 
 def class_scores(xp: Namespace, weights: Sequence[Tensor], inputs: Tensor) -> Tensor:

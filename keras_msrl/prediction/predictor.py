@@ -66,11 +66,13 @@ class Predictor:
 
     def critic_inputs_of(self, batch: Batch) -> np.ndarray:
         """`critic_inputs` of rows that are encoded already."""
+        context = [] if batch.context is None else [batch.context]
+        if batch.outputs is not None:
+            return self.from_outputs(np, batch.outputs.astype(np.float64), context)
         outputs = [
             self.network(np, {name: values[chunk] for name, values in batch.inputs.items()})
             for chunk in row_slices(batch.response.rows, self.network.chunk_rows)
         ]
-        context = [] if batch.context is None else [batch.context]
         return self.from_outputs(np, np.concatenate(outputs), context)
 
     def from_outputs(self, xp: Namespace, outputs: Tensor, context: list[Tensor]) -> Tensor:

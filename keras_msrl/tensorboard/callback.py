@@ -119,12 +119,13 @@ class TensorBoard(keras.callbacks.TensorBoard):
         self._scalars.clear()
 
     def _represent(self) -> tuple[np.ndarray, Table]:
-        rows = self._rows or self.model.held_out_rows()
-        if rows is None:
+        if self._rows is not None:
+            return self.model.predict(self._rows.x), self._rows.y
+        if (held_out := self.model.held_out()) is None:
             raise ValueError(
                 "TensorBoard has no rows to show. Pass `x` and `y`, or validation data."
             )
-        return self.model.predict(rows.x), rows.y
+        return held_out[0], held_out[1].y
 
     def _write_statistics(self, r: np.ndarray, y: Table) -> None:
         for number, coordinate in enumerate(r.T, start=1):

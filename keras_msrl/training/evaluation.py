@@ -8,11 +8,12 @@ import keras
 import numpy as np
 
 from keras_msrl.data.batch import Batch
-from keras_msrl.data.weights import or_ones, unless_equal
+from keras_msrl.data.weights import or_ones
 from keras_msrl.prediction.predictor import Predictor
+from keras_msrl.training.finalising import Finaliser
 from keras_msrl.training.loop import Scores
 from keras_msrl.training.metrics import Metrics
-from keras_msrl.training.sources import Encoded, Source, take_batch
+from keras_msrl.training.sources import Encoded, Source, take_batch, with_unit_weights
 
 METRIC_ROWS = 2000  # Of the training rows.
 
@@ -23,11 +24,14 @@ class Evaluator:
     chunk_rows: int
     metrics: Metrics
     predictor: Callable[[], Predictor]  # As the model stands when it is called.
+    finaliser: Finaliser | None  # During a `fit`.
 
     def evaluate(self, source: Source, callbacks: keras.callbacks.CallbackList) -> Scores:
         callbacks.on_test_begin()
         source.rewind()
-        predictor = self.predictor() if self.metrics else None
+        if self.finaliser is not None:
+            self.finaliser.blend()
+        predictor = self._tuned_predictor() if self.metrics else None
         self.metrics.reset()
         totals: Counter = Counter()
         mass, step, logs = 0.0, 0, {}
@@ -39,7 +43,7 @@ class Evaluator:
                 rows = slice(start, None, chunks)
                 own = weight[rows].sum()
                 callbacks.on_test_batch_begin(step)
-                scores = self.test(_with_unit_weights(take_batch(buffer.batch, rows)))
+                scores = self.test(with_unit_weights(take_batch(buffer.batch, rows)))
                 totals.update({name: float(value) * own for name, value in scores.items()})
                 mass, step = mass + own, step + 1
                 logs = {name: float(total / mass) for name, total in totals.items()}
@@ -66,13 +70,18 @@ class Evaluator:
             logs = {}
             if sample is not None:
                 self.metrics.reset()
-                self._observe(self.predictor(), sample)
+                self._observe(self._tuned_predictor(), sample)
                 logs = self.metrics.result()
             if validation is not None and _is_due(epoch + 1, frequency):
                 logs |= {f"val_{k}": v for k, v in self.evaluate(validation, callbacks).items()}
             return logs
 
         return None if sample is None and validation is None else score
+
+    def _tuned_predictor(self) -> Predictor:
+        if self.finaliser is not None:
+            self.finaliser.update(calibrate=False)
+        return self.predictor()
 
     def _observe(self, predictor: Predictor, buffer: Encoded) -> None:
         inputs, rows = predictor.critic_inputs_of(buffer.batch), buffer.rows
@@ -81,10 +90,3 @@ class Evaluator:
 
 def _is_due(epochs: int, frequency: int | Container[int]) -> bool:
     return epochs in frequency if isinstance(frequency, Container) else epochs % frequency == 0
-
-
-def _with_unit_weights(batch: Batch) -> Batch:
-    """Of mean 1, and positive in float32."""
-    if (weight := unless_equal(batch.weight)) is not None:
-        weight = np.maximum(weight / weight.mean(), 1e-20).astype(np.float32)
-    return batch._replace(weight=weight)

@@ -1,7 +1,6 @@
 """What is computed after training: the calibration of R, and the tuning of the critics."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
@@ -11,17 +10,21 @@ from keras_msrl.data.weights import draw_in_proportion, unless_equal
 from keras_msrl.layers.critics import InformationCritic
 from keras_msrl.layers.final_map import FinalMap
 from keras_msrl.prediction.calibration import (
+    BLUR,
+    FINE_BLUR,
     Calibration,
     follow_earlier,
     follow_reference,
     order_by_usefulness,
 )
 from keras_msrl.prediction.predictor import Predictor
+from keras_msrl.prediction.table_network import TableNetwork
+from keras_msrl.training.out_of_fold import Blender
 from keras_msrl.training.sources import Encoded, Source, rows_per_buffer, take_batch
 
 CALIBRATION_ROWS = 20_000
 FOLLOWING_ROWS = 8192  # Following an earlier calibration needs fewer, and reads them twice.
-TEMPERATURE_ROWS = 2000
+TEMPERATURE_ROWS = 4000
 
 
 def calibration_sample(source: Source, values_per_row: int) -> Encoded:
@@ -43,6 +46,7 @@ class Finaliser:
         critic: InformationCritic,
         training: Encoded,
         validation: Source | None,
+        blender: Blender | None,
         *,
         bank: Callable[[], np.ndarray] | None,
         can_rotate: bool,
@@ -52,6 +56,7 @@ class Finaliser:
         if was_trained:
             training = training.take(sample_rows(np.arange(len(training.rows)), FOLLOWING_ROWS))
         self._training, self._validation = training, validation
+        self._blender = blender
         self._bank, self._can_rotate = bank, can_rotate
         weight = unless_equal(training.rows.weight)
         self._population = (
@@ -61,21 +66,32 @@ class Finaliser:
         if was_trained:
             before = predictor()
             self._earlier = before.calibration, self._latent(before)
-        self.is_stale = True
+        self._is_tuned = self._is_calibrated = False
 
-    @cached_property
+    def mark_changed(self) -> None:
+        self._is_tuned = self._is_calibrated = False
+        if self._blender is not None:
+            self._blender.mark_changed()
+
+    def blend(self) -> None:
+        """The part of `update` that the representer's own outputs depend on."""
+        if self._blender is not None:
+            self._blender.update()
+
     def held_out(self) -> Encoded | None:
         return None if self._validation is None else self._validation.sample(TEMPERATURE_ROWS)
 
-    def update(self) -> None:
-        if not self.is_stale:
-            return
-        self.is_stale, predictor = False, self._predictor()
-        self._final_map.write(self._calibrate(predictor))
-        if self.held_out is not None:
-            rows, inputs = self.held_out.rows, predictor.critic_inputs_of(self.held_out.batch)
-            pairs = zip(predictor.models, predictor.schema.response.read(rows.y), strict=True)
-            self._critic.set_tuning([own.tuned(inputs, seen, rows.weight) for own, seen in pairs])
+    def update(self, *, calibrate: bool = True) -> None:
+        """Predictions of the response need no calibration."""
+        self.blend()
+        if not self._is_tuned and (held_out := self.held_out()) is not None:
+            predictor, rows = self._predictor(), held_out.rows
+            inputs = predictor.critic_inputs_of(held_out.batch)
+            self._critic.tune(predictor.schema.response, inputs, rows.y, rows.weight)
+        self._is_tuned = True
+        if calibrate and not self._is_calibrated:
+            self._is_calibrated = True
+            self._final_map.write(self._calibrate(self._predictor()))
 
     def _latent(self, predictor: Predictor) -> np.ndarray:
         latent = predictor.critic_inputs_of(self._training.batch)[self._population, : predictor.dim]
@@ -85,14 +101,21 @@ class Finaliser:
 
     def _calibrate(self, predictor: Predictor) -> Calibration:
         latent, current = self._latent(predictor), predictor.calibration
+        blur = FINE_BLUR if isinstance(predictor.network, TableNetwork) else BLUR
         if self._earlier is not None:
-            return follow_earlier(*self._earlier, latent)
+            return follow_earlier(*self._earlier, latent, blur)
         if self._bank is None or current.quantiles is None:
             return self._by_usefulness(latent)
         # Trees read R best when what it says about y lies along its axes.
         turn = self._by_usefulness(latent).rotation if self._can_rotate else None
         return follow_reference(
-            latent, self._bank(), current.quantiles, is_spherical=current.is_spherical, turn=turn
+            latent,
+            self._bank(),
+            current.quantiles,
+            is_spherical=current.is_spherical,
+            turn=turn,
+            pieces=self._final_map.pieces,
+            blur=blur,
         )
 
     def _by_usefulness(self, latent: np.ndarray) -> Calibration:

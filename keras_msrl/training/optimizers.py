@@ -9,6 +9,7 @@ import numpy as np
 from keras_msrl._utils.keras_private import copy_optimizer
 
 ROLES = ("optimizer", "critic_optimizer", "reference_optimizer")
+RATE, DECAY, BETA_2 = 1e-2, 0.05, 0.99
 Choice: TypeAlias = str | dict | keras.Optimizer | None
 
 
@@ -16,7 +17,7 @@ def choose_optimizers(
     given: Sequence[Choice], *, dim: int, has_own_representer: bool
 ) -> list[keras.Optimizer]:
     """One optimizer each for R, D and Q. A critic without its own gets a copy of R's."""
-    rate, decay = (2e-3, 0.01) if has_own_representer else (1e-2, 0.05)
+    rate, decay = (2e-3, 0.01) if has_own_representer else (RATE, DECAY)
     chase = float(np.clip(0.024 / dim, 5e-3, 1.2e-2))  # With more room, a quick Q unsettles R.
     defaults = [
         {
@@ -31,7 +32,7 @@ def choose_optimizers(
     chosen: list[keras.Optimizer] = []
     for role, value, default in zip(ROLES, given, defaults, strict=True):
         if value is None and given[0] is None:
-            optimizer = keras.optimizers.Adam(beta_2=0.99, **default)
+            optimizer = keras.optimizers.Adam(beta_2=BETA_2, **default)
         else:
             optimizer = keras.optimizers.get(chosen[0] if value is None else value)
         if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):

@@ -14,6 +14,7 @@ from keras_msrl.training.schedule import Schedule
 class Run:
     steps: Steps
     block_steps: int  # How many `steps` may take in one call.
+    members: int  # Each gets a batch of its own.
     weights: list[keras.Variable]  # Those that a step changes.
     are_finite: Callable[[], bool]
     note_change: Callable[[], None]

@@ -89,6 +89,10 @@ class ArraySource(Source):
         super().bind(schema, is_training=is_training)
         self._encoded = self._encode(self._rows)  # Now, to name a bad value before any training.
 
+    def leave_out(self, folds: np.ndarray) -> None:
+        """Say which member leaves out each row."""
+        self._encoded = Encoded(replace(self._rows, folds=folds), self._encoded.batch)
+
     def survey(self) -> Survey:
         return self._survey
 
@@ -112,6 +116,13 @@ class ArraySource(Source):
 
 def take_batch(batch: Batch, chosen: np.ndarray | slice) -> Batch:
     return map_arrays(lambda values: values[chosen], batch)
+
+
+def with_unit_weights(batch: Batch) -> Batch:
+    """Of mean 1, and positive in float32."""
+    if (weight := unless_equal(batch.weight)) is not None:
+        weight = np.maximum(weight / weight.mean(), 1e-20).astype(np.float32)
+    return batch._replace(weight=weight)
 
 
 def rows_per_buffer(values_per_row: int) -> int:

@@ -13,6 +13,7 @@ from keras_msrl._utils.structures import map_arrays
 from keras_msrl.backends import backend
 from keras_msrl.backends.runtime import Logs, Strategy
 from keras_msrl.data.batch import Batch
+from keras_msrl.data.rows import Rows
 from keras_msrl.data.weights import Weights, draw_in_proportion, unless_equal
 from keras_msrl.training.guard import Guard
 from keras_msrl.training.plan import Plan
@@ -71,14 +72,14 @@ class Stepper:
             steps = int(min(source.steps_for(buffer, plan, rng), self._steps_left))
             if steps <= 0:
                 continue
-            order = _order(len(buffer.rows), buffer.rows.weight, steps, plan, rng)
+            order = _interleaved_order(buffer.rows, run.members, steps, plan, rng)
             self._steps_drawn, self._steps_left = (
                 self._steps_drawn + steps,
                 self._steps_left - steps,
             )
             rows = buffer.batch._replace(weight=None)
             if self._block is None or not self._block.suits(rows):
-                self._block = _Block(rows, plan.batch_size, run.block_steps)
+                self._block = _Block(rows, order.shape[1], run.block_steps)
             block = self._block
             for start in range(0, steps, block.size):
                 chosen = order[start : start + block.size]
@@ -108,6 +109,18 @@ class _Block:
         for values, room in zip(tree.flatten(rows), self._leaves, strict=True):
             if values is not None:  # The default mode would copy twice, to be able to raise.
                 values.take(chosen, axis=0, out=room[at : at + len(chosen)], mode="clip")
+
+
+def _interleaved_order(
+    rows: Rows, members: int, steps: int, plan: Plan, rng: np.random.Generator
+) -> np.ndarray:
+    """Of shape (steps, batch size * members). The members take turns, each with its own rows."""
+    orders = []
+    for member in range(members):
+        own = np.arange(len(rows)) if rows.folds is None else np.flatnonzero(rows.folds != member)
+        weight = None if rows.weight is None else rows.weight[own]
+        orders.append(own[_order(len(own), weight, steps, plan, rng)])
+    return np.stack(orders, axis=-1).reshape(steps, -1)
 
 
 def _order(

@@ -69,5 +69,5 @@ def test_prediction_uses_full_float32_and_restores_the_setting(traced, monkeypat
     seen, call = [], tf_private.call_flat
     is_reduced = tf.config.experimental.tensor_float_32_execution_enabled
     monkeypatch.setattr(tf_private, "call_flat", lambda *a: seen.append(is_reduced()) or call(*a))
-    traced[0].predict(X)
+    traced[0].evaluate(X, pd.DataFrame({"a": Y, "b": Y > 0}), verbose=0)
     assert (seen, is_reduced()) == ([False], True)

@@ -108,15 +108,13 @@ def test_standard_error_holds_only_progress(fitted):
     )
 
 
-def test_metrics_are_those_of_the_saved_model_on_the_test_rows(result, table):
-    metrics = json.loads((result / "metrics.json").read_text())
-    study = read_study(table, {}, ["effect", "outcome"], ["serial"], ["site"], "patient")
-    x, y, _ = divide_rows(study, ["continuous", "categorical"], None, 0).test
-    errors = keras_msrl.load(result / "model.msrl").conditional(x).mean()[:, 0] - y["effect"]
+def test_every_row_trains_and_the_metrics_hold_on_new_rows(result):
+    metrics, new = json.loads((result / "metrics.json").read_text()), make_frame(2000, seed=1)
+    errors = keras_msrl.load(result / "model.msrl").conditional(new).mean()[:, 0] - new["effect"]
     scores = metrics["targets"]["effect"]["scores"]
-    assert scores["MSRL"]["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)))
+    assert 0.9 < scores["MSRL"]["rmse"] / np.sqrt(np.mean(errors**2)) < 1.3
     assert scores["MSRL"]["r2"] > 0.7 and metrics["found_information"]
-    assert metrics["training_rows"] + metrics["test_rows"] == 400
+    assert metrics["training_rows"] == metrics["test_rows"] == 400 and metrics["out_of_fold"]
     assert next(iter(metrics["importance"])) == "dose (mg)"
 
 
@@ -264,15 +262,6 @@ def test_the_demo_replaces_an_earlier_demo(tmp_path, monkeypatch):
     assert list(keras_msrl.load(out / "model.msrl").classes_) == list(range(10))
 
 
-def test_test_rows_share_no_group_or_duplicate_with_training(tmp_path):
-    pd.concat([make_frame(100)] * 2).to_csv(path := tmp_path / "twice.csv", index=False)
-    for group, key in (("patient", "patient"), (None, "dose (mg)")):
-        study = read_study(path, {}, ["effect"], [], [], group)
-        parts, values = divide_rows(study, ["continuous"], None, 0), pd.read_csv(path)[key]
-        trained, tested = (set(values[rows[0].index]) for rows in (parts.training, parts.test))
-        assert tested and not trained & tested
-
-
 def test_a_validation_table_is_read_alike_and_halved(table, tmp_path):
     make_frame(60, seed=1).iloc[:, ::-1].to_csv(path := tmp_path / "later.csv", index=False)
     study = read_study(table, {}, ["effect"], ["serial"], ["site"])
@@ -318,11 +307,6 @@ def test_use_keeps_a_row_id_and_a_repeated_id_is_named(tmp_path):
     assert "serial" in study.x and study.left_out == {"blank": "empty"}
 
 
-@pytest.mark.parametrize(("classes", "dim"), [(2, 2), (7, 2), (10, 3), (26, 4), (2000, 8)])
-def test_the_default_dimension_grows_with_the_classes(classes, dim):
-    assert training.default_dim(pd.DataFrame({"y": range(classes)}), ["categorical"]) == dim
-
-
 def test_weights_reach_the_model_and_every_figure(tmp_path):
     rng, path, out = np.random.default_rng(0), tmp_path / "survey.csv", tmp_path / "result"
     x, weight = rng.normal(size=6000), np.resize([1, 9, 0], 6000)
@@ -332,11 +316,9 @@ def test_weights_reach_the_model_and_every_figure(tmp_path):
     assert "weight is zero: 2,000" in run.stdout and "Left out: people (--weight)" in run.stdout
     model = keras_msrl.load(out / "model.msrl")
     assert np.mean(model.predict(pd.DataFrame({"x": x})) - x) == pytest.approx(1.8, abs=0.1)
-    study = read_study(path, {}, ["y"], [], [], weight="people")
-    test = divide_rows(study, ["continuous"], None, 0).test
     scores = json.loads((out / "metrics.json").read_text())["targets"]["y"]["scores"]
-    wanted = model.score(test.x, test.y, sample_weight=test.weight)
-    assert scores["MSRL"]["r2"] == pytest.approx(wanted)
+    wanted = model.score(pd.DataFrame({"x": x}), y, sample_weight=weight)
+    assert scores["MSRL"]["r2"] == pytest.approx(wanted, abs=0.03)
     assert scores["All columns + linear"]["r2"] == pytest.approx(wanted, abs=0.05)
 
 

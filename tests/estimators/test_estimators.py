@@ -23,6 +23,7 @@ from keras_msrl import (
 )
 from keras_msrl.datasets import make_simulation
 from keras_msrl.estimators import fitting
+from keras_msrl.estimators.dimension import default_dim
 
 pytestmark = pytest.mark.filterwarnings("ignore::keras_msrl.NothingFoundWarning")
 
@@ -192,6 +193,16 @@ def test_automatic_dimension():
     x, y = make_simulation("I", "i", n=400, p=2)
     fitted = MSRLTransformer("auto", max_steps=300, random_state=0, verbose=False).fit(x, y)
     assert fitted.n_components_ == fitted.dimension_selection_.dim == 1
+
+
+@pytest.mark.parametrize(("classes", "dim"), [(2, 2), (3, 2), (4, 3), (7, 6), (10, 7), (2000, 8)])
+def test_the_default_dimension_grows_with_the_classes(classes, dim):
+    assert default_dim(pd.DataFrame({"y": range(classes)}), ["categorical"]) == dim
+
+
+def test_a_classifier_takes_that_dimension():
+    labels = pd.qcut(TARGET, 5, labels=False)
+    assert MSRLClassifier(max_steps=8).fit(TABLE, labels).transform(NEW).shape == (500, 4)
 
 
 def test_rare_classes_and_conditioning():

@@ -65,7 +65,7 @@ def test_resume(tmp_path, crash_after):
             TABLE, Y, callbacks=[resume, keras.callbacks.LambdaCallback(on_epoch_end=crash)]
         )
     resumed = estimator().fit(TABLE, Y, callbacks=[resume])
-    assert len(resumed.history_.get("loss", ())) == 3 - crash_after
+    assert len(resumed.history_["loss"]) == max(3 - crash_after, 1)
     np.testing.assert_array_equal(resumed.predict(TABLE), estimator().fit(TABLE, Y).predict(TABLE))
 
 

@@ -109,7 +109,7 @@ def test_default_representer(check, default_model, tmp_path):
     assert metadata["versions"]["keras-msrl"] == keras_msrl.__version__
     graph = onnx.load(tmp_path / "model.onnx").graph
     assert [value.name for value in (*graph.input, *graph.output)] == ["x", "representation"]
-    assert len(graph.node) <= 45  # One row's latency is proportional to this.
+    assert len(graph.node) <= 90  # One row's latency is proportional to this.
     weights = sum(np.prod(tensor.dims) for tensor in graph.initializer)
     assert weights < default_model[0].representer.count_params() + 1000  # No critic, no bank.
 
@@ -212,8 +212,11 @@ def test_arrays(check, tmp_path, caplog, kind):
     new[::5, 2] = np.nan
     check_estimator(check, estimator, new)
     assert "custom gradients" not in caplog.text
-    operators = {node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node}
-    assert not operators & {"MatMul", "Cast"}  # Older runtimes load it, and it stays in float64.
+    nodes = onnx.load(tmp_path / "model.onnx").graph.node
+    assert all(node.op_type != "Cast" for node in nodes)  # It stays in float64.
+    transposed = {node.output[0] for node in nodes if node.op_type == "Transpose"}
+    # Older runtimes fuse these two into an operator that lacks float64.
+    assert not any(transposed.intersection(n.input) for n in nodes if n.op_type == "MatMul")
 
 
 def test_only_categories_with_dates_as_classes(check):

@@ -9,6 +9,7 @@ from keras_msrl._utils.tf_namespace import xp
 from keras_msrl.data.learn_response import learn_response
 from keras_msrl.data.references import onto_sphere
 from keras_msrl.layers import objective
+from keras_msrl.layers.architecture import Architecture
 from keras_msrl.layers.critics import InformationCritic
 from keras_msrl.layers.networks import ClassCritics, PackedNetwork, Perceptron
 from keras_msrl.layers.options import Options
@@ -22,7 +23,7 @@ def make_critic(y, **changes):
     settings |= {"divergence": "kl", "critic": "auto", "pairs": "auto", "hidden": None}
     options = Options(**settings | {"critic_hidden": (5,), "condition_on": None} | changes)
     response = learn_response(y, options.response)
-    critic = InformationCritic(options, 2, response.layout, None)
+    critic = InformationCritic(options, Architecture([]), 2, response.layout, None)
     for layer in critic._flatten_layers():
         if isinstance(layer, PackedNetwork):
             layer.packed.assign(np.random.default_rng(1).normal(0, 0.4, layer.packed.shape))

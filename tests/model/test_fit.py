@@ -70,7 +70,7 @@ def test_batches_differ_between_epochs_and_cover_every_row(as_stream):
 
 def test_critics_ascend_before_the_representer_descends():
     def representer_after_a_step(critic_rate):
-        model = MSRL(seed=0)
+        model = MSRL(members=1, seed=0)
         sgd = keras.optimizers.SGD
         model.compile(sgd(0.1), critic_optimizer=sgd(critic_rate), run_eagerly=True)
         model.fit(X, Y, epochs=1, steps_per_epoch=1, verbose=0)
@@ -275,8 +275,8 @@ def test_fit_best_restores_the_best_weights_of_the_best_restart(model, monitor):
     assert scores[kept] >= max(scores) - 0.005
 
 
-def test_keep_best_stops_early_on_noise_and_the_user_is_told(model):
-    keeper = callbacks.KeepBest(patience=3)
+def test_keep_best_stops_early_on_noise_and_the_user_is_told():
+    model, keeper = small(members=1), callbacks.KeepBest(patience=3)
     shuffled = np.random.default_rng(0).permutation(Y)
     with pytest.warns(NothingFoundWarning, match="Nothing was found"):
         history = model.fit(

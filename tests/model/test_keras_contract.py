@@ -11,7 +11,8 @@ from keras import layers
 
 import keras_msrl
 from keras_msrl import MSRL
-from keras_msrl.layers.representer import Representer
+from keras_msrl.layers.architecture import Architecture
+from keras_msrl.layers.representer import Reading, Representer
 from tests.support.small_models import X, Y, correlation, small
 
 pytestmark = pytest.mark.filterwarnings("ignore::keras_msrl.NothingFoundWarning")
@@ -84,7 +85,7 @@ def test_a_schedule_need_not_be_registered():
 def test_max_steps_is_exact(model, is_watched):
     watchers = [keras.callbacks.LambdaCallback()] * is_watched
     history = model.fit(X, Y, max_steps=100, callbacks=watchers, verbose=0)
-    assert (int(model.optimizer.iterations), len(history.epoch)) == (100, 34)
+    assert (int(model.optimizer.iterations), len(history.epoch)) == (100, 20)
 
 
 @pytest.mark.parametrize(
@@ -113,12 +114,12 @@ def test_auto_uses_xla_only_where_it_works_and_pays(make, uses_xla):
 
 def test_the_default_representer_is_an_ordinary_layer(tmp_path):
     keras.utils.set_random_seed(0)
-    network = keras.Sequential([keras.Input((4,)), Representer(1, (8,))])
+    network = keras.Sequential([keras.Input((4,)), Representer(1, Architecture([8], members=2))])
     network.compile(keras.optimizers.Adam(0.03), "mse")
     network.fit(X, Y, epochs=5, verbose=0)
     network.save(tmp_path / "m.keras")
     assert np.corrcoef(keras.saving.load_model(tmp_path / "m.keras")(X)[:, 0], Y)[0, 1] > 0.95
-    network.layers[0].adapt(X, 600, is_continuous=True)
+    network.layers[0].adapt(Reading(np.ones(4), 0.1), has_folds=False)
     network(X, training=True)
     assert float(sum(network.losses)) > 0
 

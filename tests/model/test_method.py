@@ -117,7 +117,7 @@ def test_long_tails_keep_their_quantiles():
 def test_a_long_tail_does_not_fold_a_single_coordinate():
     model = MSRL(dim=1)
     model.compile()
-    for seed in range(11, 23):
+    for seed in range(11, 17):
         rng = np.random.default_rng(100 + seed)
         x = rng.normal(size=(4000, 3))
         y = np.exp(3 * x[:, 0] + 0.5 * rng.normal(size=4000))

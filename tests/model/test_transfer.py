@@ -31,7 +31,7 @@ def test_a_fit_that_changes_no_weight_leaves_r_where_it_was(reference):
     for rows in (np.median(Y) < Y, slice(8)):
         model.fit(X[rows], Y[rows], epochs=1, verbose=0)
         np.testing.assert_allclose(model.predict(X), before, atol=1e-4)
-        np.testing.assert_array_equal(model.conditional(X).mean(), means)
+        np.testing.assert_allclose(model.conditional(X).mean(), means, atol=1e-6)
 
 
 def test_more_training_keeps_both_the_orientation_and_the_reference(model):

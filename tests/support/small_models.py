@@ -9,7 +9,8 @@ X, Y = make_simulation("I", "ii", n=600, p=4)
 
 
 def small(optimizer=None, *, run_eagerly=False, jit_compile=False, **options):
-    model = MSRL(**{"dim": 2, "seed": 0, "critic_hidden": (8,)} | options)
+    sizes = {} if "representer" in options else {"hidden": (32, 32), "members": 2}
+    model = MSRL(**{"dim": 2, "seed": 0, "critic_hidden": (8,)} | sizes | options)
     model.compile(optimizer, run_eagerly=run_eagerly, jit_compile=jit_compile)
     return model
 

@@ -36,7 +36,7 @@ def test_metrics_of_the_mean_are_logged_weighted_and_saved(tmp_path):
 
 
 def test_stock_callbacks_know_which_way_a_metric_improves():
-    model = MSRL(seed=0, hidden=(8,))
+    model = MSRL(seed=0, hidden=(8,), members=1)
     model.compile(run_eagerly=True, metrics=["mae"])
     stopper = keras.callbacks.EarlyStopping("val_mae", restore_best_weights=True)
     history = model.fit(

@@ -4,11 +4,12 @@ import json
 from dataclasses import asdict, dataclass
 
 from keras_msrl import __version__
-from keras_msrl.cli.labelled import Labelled
 from keras_msrl.cli.report.quality import Quality, measure_quality
+from keras_msrl.cli.report.trial import Trial
 from keras_msrl.data.references import reference_name
 from keras_msrl.data.weights import effective_rows
 from keras_msrl.estimators.base import Estimator
+from keras_msrl.estimators.importance import permutation_importance
 from keras_msrl.prediction.significance import is_nothing_found
 
 FEW_TEST_ROWS = 100
@@ -32,8 +33,11 @@ class Source:
 @dataclass
 class Findings:
     source: Source
-    training_rows: int  # Including those that stop training, unless another table gave them.
+    training_rows: int
     test_rows: int
+    out_of_fold: (
+        bool  # Whether those are training rows, each as the member that left it out sees it.
+    )
     effective_test_rows: float  # As many unweighted rows would give figures as precise.
     columns: dict[str, str]
     dim: int
@@ -66,13 +70,13 @@ class Findings:
         return f"Information about the target was found: {numbers} made from {columns}."
 
     def verdicts(self) -> list[str]:
-        lines = []
+        lines, noun = [], "held-out row" if self.out_of_fold else "test row"
         for name, quality in self.targets.items():
             own = quality.table().iloc[0]
             is_class = quality.kind == "categorical"
             figure = f"accuracy {own['Accuracy']}" if is_class else f"RMSE {own['RMSE']}"
             lines.append(
-                f"{name}: {figure} on {_counted(quality.rows, 'test row')}. "
+                f"{name}: {figure} on {_counted(quality.rows, noun)}. "
                 f"{_AGAINST_LINEAR[quality.against_linear]} a linear model on all columns."
             )
         if self.effective_test_rows < FEW_TEST_ROWS:
@@ -84,12 +88,14 @@ class Findings:
         return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
 
 
-def assess(estimator: Estimator, source: Source, training: Labelled, test: Labelled) -> Findings:
+def assess(estimator: Estimator, source: Source, training_rows: int, trial: Trial) -> Findings:
+    test = trial.test
     return Findings(
         source=source,
-        training_rows=len(training.x),
-        test_rows=len(test.x),
-        effective_test_rows=effective_rows(test.weight, len(test.x)),
+        training_rows=training_rows,
+        test_rows=len(test.rows),
+        out_of_fold=trial.is_out_of_fold,
+        effective_test_rows=effective_rows(test.rows.weight, len(test.rows)),
         columns={
             column.name: column.kind for column in estimator.predictor_.schema.encodings[0].columns
         },
@@ -97,10 +103,10 @@ def assess(estimator: Estimator, source: Source, training: Labelled, test: Label
         reference=reference_name(estimator.reference),
         found_information=bool(estimator.found_information_),
         validation_information=float(estimator.mutual_information_),
-        targets=measure_quality(estimator, training, test),
-        importance=estimator.permutation_importance(
-            test.x, test.y, sample_weight=test.weight
-        ).to_dict("index"),
+        targets=measure_quality(trial),
+        importance=permutation_importance(trial.predictor, test.rows, test.features).to_dict(
+            "index"
+        ),
     )
 
 

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from keras_msrl.data.responses import Classes
-from keras_msrl.estimators.base import Estimator
+from keras_msrl.data.responses import Classes, Response
+from keras_msrl.prediction.conditional import Conditional
 
 
 class Estimates(NamedTuple):
@@ -27,15 +26,14 @@ class Chances(NamedTuple):
 
 
 def forecast(
-    estimator: Estimator, x: pd.DataFrame, interval: float
+    response: Response, law: Conditional, interval: float
 ) -> dict[str, Estimates | Chances]:
     """By target name. `interval` is the share of outcomes between `low` and `high`."""
-    response, law = estimator.predictor_.schema.response, estimator.conditional(x)
     estimates: list[np.ndarray] = []
     chances: list[np.ndarray] = []
     if response.grids:
-        means = law.mean().reshape(len(x), -1, 1)
-        ends = law.quantiles([(1 - interval) / 2, (1 + interval) / 2]).reshape(len(x), -1, 2)
+        means = law.mean().reshape(-1, len(response.grids), 1)
+        ends = law.quantiles([(1 - interval) / 2, (1 + interval) / 2]).reshape(len(means), -1, 2)
         estimates = list(np.concatenate([means, ends], axis=2).transpose(1, 2, 0))
     if response.classes:
         chances = law.probabilities() if len(response.classes) > 1 else [law.probabilities()]

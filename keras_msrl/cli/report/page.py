@@ -10,13 +10,14 @@ from keras_msrl.cli.labelled import Labelled
 from keras_msrl.cli.report.findings import Findings
 from keras_msrl.cli.report.markup import Html, document, picture, table, tag
 from keras_msrl.cli.report.quality import INTERVAL
+from keras_msrl.cli.report.trial import Trial
 from keras_msrl.data.weights import draw_in_proportion
 from keras_msrl.estimators.base import Estimator
 
 MAX_PICTURED_TARGETS = 6
 
 
-def render_page(findings: Findings, estimator: Estimator, test: Labelled, snippet: str) -> str:
+def render_page(findings: Findings, estimator: Estimator, trial: Trial, snippet: str) -> str:
     return document(
         f"{', '.join(findings.targets)} from {findings.source.table}",
         tag(
@@ -26,7 +27,8 @@ def render_page(findings: Findings, estimator: Estimator, test: Labelled, snippe
             css="verdict" if findings.is_confirmed else "verdict alarm",
         ),
         *_quality(findings),
-        *_representation(findings, estimator.transform(test.x), test),
+        *_representation(findings, trial.representation, trial.test.labelled),
+        *_reference(findings, estimator, trial.test.labelled),
         *_importance(findings),
         *_training(estimator),
         *_reading(findings),
@@ -41,10 +43,18 @@ def _quality(findings: Findings) -> Iterator[Html]:
     yield tag("h2", "Quality on test rows")
     yield tag(
         "p",
-        f"The {findings.test_rows:,} test rows had no part in training or in stopping it. The "
-        "first line is the model's own prediction from its representation, R. Lines with "
+        f"The model averages several members, and each of the {findings.test_rows:,} test rows is "
+        "predicted by the one member that never trained on it. The same rows chose when to stop. "
+        "One member is usually a little worse than their average, which is what you get."
+        if findings.out_of_fold
+        else f"The {findings.test_rows:,} test rows had no part in training or in stopping it.",
+    )
+    yield tag(
+        "p",
+        "The first line is the model's own prediction from its representation, R. Lines with "
         "“+ linear” put one ridge or logistic regression on R, on as many principal components "
-        "(PCA) or partial least squares components (PLS), and on all encoded columns.",
+        "(PCA) or partial least squares components (PLS), and on all encoded columns. Every "
+        "line has the same training rows and test rows.",
     )
     if "--weight" in findings.source.left_out.values():
         yield tag("p", "Every figure, and every baseline, takes the rows' weights into account.")
@@ -55,6 +65,10 @@ def _quality(findings: Findings) -> Iterator[Html]:
         if quality.interval_coverage is not None:
             note += f" The {INTERVAL:.0%} intervals hold {quality.interval_coverage:.1%} of rows."
         yield tag("p", note)
+        if name in list(findings.targets)[:MAX_PICTURED_TARGETS]:
+            yield picture(plots.plot_calibration(**quality.calibration), f"Calibration of {name}")
+            if quality.confusion is not None:
+                yield picture(plots.plot_confusion(**quality.confusion), f"Confusion of {name}")
 
 
 def _representation(findings: Findings, r: np.ndarray, test: Labelled) -> Iterator[Html]:
@@ -77,12 +91,16 @@ def _representation(findings: Findings, r: np.ndarray, test: Labelled) -> Iterat
         yield tag("h2", "The target against each coordinate")
     for name, kind, points in pictured:
         yield picture(plots.plot_response(*points, kind=kind), f"{name} against R")
+
+
+def _reference(findings: Findings, estimator: Estimator, test: Labelled) -> Iterator[Html]:
     if findings.reference is not None:
+        r = estimator.transform(test.x)
         yield tag("h2", "R against its reference")
         yield tag(
             "p",
-            f"Training pushes R towards the {findings.reference} distribution. The bars are the "
-            "test rows, and should follow the line up to sampling noise.",
+            f"R is made to follow the {findings.reference} distribution. The bars are the whole "
+            "model's R on the test rows, and should follow the line up to sampling noise.",
         )
         drawn = r if test.weight is None else r[draw_in_proportion(test.weight, len(r))]
         yield picture(plots.plot_reference(drawn, findings.reference), "R against its reference")
@@ -104,7 +122,7 @@ def _importance(findings: Findings) -> Iterator[Html]:
 
 def _training(estimator: Estimator) -> Iterator[Html]:
     yield tag("h2", "Training")
-    yield tag("p", "The model keeps the weights of its best epoch on the validation rows.")
+    yield tag("p", "The model keeps the weights of its best epoch on held-out rows.")
     yield picture(plots.plot_history(estimator.history_), "Training curves")
     yield tag("h2", "Dimension")
     if (selection := estimator.dimension_selection_) is None:
@@ -123,13 +141,11 @@ def _training(estimator: Estimator) -> Iterator[Html]:
 def _reading(findings: Findings) -> Iterator[Html]:
     source = findings.source
     yield tag("h2", "How the table was read")
-    held_out = (
-        f"{findings.training_rows:,} rows went to training, which set some aside to know when to "
-        f"stop, and {findings.test_rows:,} to the test."
-        if source.validation_table is None
-        else f"All {findings.training_rows:,} rows went to training. Half of "
-        f"{source.validation_table} stopped it, and the other half is the test."
-    )
+    held_out = f"Training had {findings.training_rows:,} rows."
+    if source.validation_table is not None:
+        held_out += (
+            f" Half of {source.validation_table} stopped it, and the other half is the test."
+        )
     yield tag(
         "p", f"{held_out} Rows left out for lack of a target: {source.rows_without_target:,}."
     )

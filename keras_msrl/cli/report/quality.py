@@ -1,4 +1,4 @@
-"""Quality on test rows, beside linear baselines that are fitted on the same training table."""
+"""The model's figures on the test rows, beside those of the baselines."""
 
 import warnings
 from dataclasses import dataclass
@@ -6,35 +6,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.cross_decomposition import PLSRegression
-from sklearn.decomposition import PCA
-from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.preprocessing import StandardScaler
+from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_limits
 
 from keras_msrl.cli.labelled import Labelled
+from keras_msrl.cli.report.baselines import ALL_COLUMNS, Baseline, predict_baselines
 from keras_msrl.cli.report.forecasts import Chances, Estimates, forecast
+from keras_msrl.cli.report.trial import Trial
 from keras_msrl.data.columns import to_numbers
 from keras_msrl.data.responses import plain_labels
-from keras_msrl.data.rows import as_rows
-from keras_msrl.data.schema import Schema, learn_encodings
-from keras_msrl.data.weights import draw_in_proportion, effective_rows, or_ones
-from keras_msrl.estimators.base import Estimator
+from keras_msrl.data.weights import effective_rows, or_ones
+from keras_msrl.plots import MAX_CLASSES
 
 INTERVAL = 0.9
-MAX_BASELINE_ROWS = 50_000
+INTERVALS = (0.25, 0.5, 0.75, INTERVAL)  # Those of the calibration curve.
+CALIBRATION_BINS = 10
 LEAST_CHANCE = 1e-6  # Keeps the log loss finite for a label that training never saw.
-OWN, ALL_COLUMNS, CONSTANT = "MSRL", "All columns + linear", "Constant guess"
+OWN = "MSRL"
 _COLUMNS = {
     "inputs": ("Inputs", "{:,}"),
     "accuracy": ("Accuracy", "{:.1%}"),
     "log_loss": ("Log loss", "{:.3f}"),
+    "auc": ("AUC", "{:.3f}"),
     "rmse": ("RMSE", "{:#.4g}"),
     "r2": ("R-squared", "{:z.3f}"),
 }
-
-Features = dict[
-    str, tuple[np.ndarray, np.ndarray]
-]  # By method: of training rows, and of test rows.
 
 
 class Target(NamedTuple):
@@ -62,6 +58,8 @@ class Quality:
     scores: dict[str, dict[str, float | None]]  # By method, then by measure.
     against_linear: str  # "better", "worse" or "level", against ALL_COLUMNS.
     interval_coverage: float | None
+    calibration: dict[str, list[float]]  # The chances "stated", and the shares "observed".
+    confusion: dict[str, list] | None  # "labels", and "rows" by true and then predicted class.
 
     def table(self) -> pd.DataFrame:
         """The scores as text."""
@@ -76,69 +74,77 @@ class Quality:
         return pd.DataFrame(rows)
 
 
-def measure_quality(estimator: Estimator, training: Labelled, test: Labelled) -> dict[str, Quality]:
+def measure_quality(trial: Trial) -> dict[str, Quality]:
     """By target. One that no test row has is left out."""
-    training = training.sample(MAX_BASELINE_ROWS)
-    log_ratios = np.log(estimator.conditional(test.x).density_ratios(test.y))
-    qualities = {}
+    response, test, qualities = trial.predictor.schema.response, trial.test.labelled, {}
+    log_ratios = np.log(trial.law.density_ratios(test.y))
+    forecasts = [forecast(response, trial.law, interval) for interval in INTERVALS]
     # Solvers warn of constant columns and of slow last digits, which the reader cannot act on.
-    with warnings.catch_warnings(action="ignore"):
-        features = _features(estimator, training, test.x)
-        inputs = {method: pair[0].shape[1] for method, pair in features.items()}
-        inputs[OWN] = estimator.n_components_
-        for at, (name, own) in enumerate(forecast(estimator, test.x, INTERVAL).items()):
-            known, new = training.having(name), test.having(name)
-            if known.any() and new.any():
-                y, new_y = Target.of(training, name), Target.of(test, name)
-                pairs = {method: (a[known], b[new]) for method, (a, b) in features.items()}
-                nats = new_y.mean(log_ratios[new, at])
-                qualities[name] = _quality(own.take(new), nats, pairs, inputs, y, new_y)
+    # On a busy machine, boosting's threads would wait for each other for minutes.
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+        baselines = predict_baselines(trial)
+    for at, name in enumerate(response.names):
+        if (new := test.having(name)).any():
+            y, own = Target.of(test, name), [each[name].take(new) for each in forecasts]
+            others = {m: Baseline(b.inputs, b.predicted[new]) for m, b in baselines[name].items()}
+            nats = y.mean(log_ratios[new, at])
+            qualities[name] = _quality(own, trial.predictor.dim, nats, others, y)
     return qualities
 
 
-def _features(estimator: Estimator, training: Labelled, new_x: pd.DataFrame) -> Features:
-    """What each linear baseline sees."""
-    rows = as_rows(*training)
-    response = estimator.predictor_.schema.response
-    schema = Schema(learn_encodings(rows, response), "single", response)
-    batch, (encoding,) = schema.encode(rows, is_training=True), schema.encodings
-    known, new = batch.inputs[encoding.name].astype(float), encoding.encode(new_x)[0].astype(float)
-    features = {"MSRL + linear": (estimator.transform(training.x), estimator.transform(new_x))}
-    if dim := min(estimator.n_components_, np.linalg.matrix_rank(np.cov(known.T), hermitian=True)):
-        reducers = {"PCA": PCA(dim, random_state=0), "PLS": PLSRegression(dim, scale=False)}
-        # These two take no weights.
-        drawn = draw_in_proportion(or_ones(training.weight, len(known)), len(known))
-        for name, reducer in reducers.items():
-            reducer.fit(known[drawn], response.linear_targets(batch.response)[drawn])
-            features[f"{name} + linear"] = reducer.transform(known), reducer.transform(new)
-    return features | {ALL_COLUMNS: (known, new), CONSTANT: (known[:, :0], new[:, :0])}
-
-
 def _quality(
-    own: Estimates | Chances,
-    information: float,
-    features: Features,
-    inputs: dict[str, int],
-    y: Target,
-    new_y: Target,
+    forecasts: list[Any], dim: int, information: float, others: dict[str, Baseline], y: Target
 ) -> Quality:
+    """`forecasts` has the model's for each of `INTERVALS`."""
+    own: Estimates | Chances = forecasts[-1]
+    methods = {
+        OWN: Baseline(dim, own.probabilities if isinstance(own, Chances) else own.mean)
+    } | others
     if isinstance(own, Chances):
+        codes = pd.Index(own.labels).get_indexer(plain_labels(y.values))
+        results = {name: _score_classes(each.predicted, codes, y) for name, each in methods.items()}
         kind, coverage = "categorical", None
-        chances = {OWN: own} | {m: _classify(*pair, y) for m, pair in features.items()}
-        results = {method: _score_classes(each, new_y) for method, each in chances.items()}
+        calibration, confusion = _reliability(own, codes, y), _confusion(own, codes, y)
     else:
-        kind, truth = "continuous", to_numbers(new_y.values)
-        coverage = new_y.mean(_at_most(own.low, truth) & _at_most(truth, own.high))
-        means = {OWN: own.mean} | {m: _regress(*pair, y) for m, pair in features.items()}
-        results = {method: _score_numbers(each, new_y) for method, each in means.items()}
+        truth = to_numbers(y.values)
+        results = {name: _score_numbers(each.predicted, y) for name, each in methods.items()}
+        held = [y.mean(_at_most(f.low, truth) & _at_most(truth, f.high)) for f in forecasts]
+        kind, coverage = "continuous", held[-1]
+        calibration, confusion = {"stated": list(INTERVALS), "observed": held}, None
     return Quality(
         kind=kind,
-        rows=len(new_y.values),
+        rows=len(y.values),
         information=max(0.0, float(information)),
-        scores={m: {"inputs": inputs[m], **figures} for m, (figures, _) in results.items()},
-        against_linear=_paired_verdict(results[OWN][1], results[ALL_COLUMNS][1], new_y),
+        scores={m: {"inputs": methods[m].inputs, **own} for m, (own, _) in results.items()},
+        against_linear=_paired_verdict(results[OWN][1], results[ALL_COLUMNS][1], y),
         interval_coverage=coverage,
+        calibration=calibration,
+        confusion=confusion,
     )
+
+
+def _reliability(own: Chances, codes: np.ndarray, y: Target) -> dict[str, list[float]]:
+    """Of the second of two classes, or else of the likeliest, in bins of equally many rows."""
+    chances, rows = own.probabilities, np.arange(len(codes))
+    named = np.ones_like(codes) if chances.shape[1] == 2 else chances.argmax(axis=1)
+    stated, count = chances[rows, named], min(CALIBRATION_BINS, -(-len(codes) // 25))
+    bins = np.array_split(np.argsort(stated), count)
+    curves = {"stated": stated, "observed": codes == named}
+    return {
+        name: [float(np.average(values[at], weights=y.weight[at])) for at in bins]
+        for name, values in curves.items()
+    }
+
+
+def _confusion(own: Chances, codes: np.ndarray, y: Target) -> dict[str, list]:
+    """Among the commonest classes."""
+    masses = np.bincount(codes[codes >= 0], y.weight[codes >= 0], len(own.labels))
+    shown = np.sort(np.argsort(-masses, kind="stable")[:MAX_CLASSES])
+    true, predicted = (each[:, None] == shown for each in (codes, own.probabilities.argmax(axis=1)))
+    return {
+        "labels": list(map(str, own.labels[shown])),
+        "rows": (true.T * y.weight @ predicted).tolist(),
+    }
 
 
 def _at_most(low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -146,36 +152,20 @@ def _at_most(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return (low <= high) | np.isclose(low, high, rtol=1e-12, atol=1e-12)
 
 
-def _classify(known: np.ndarray, new: np.ndarray, y: Target) -> Chances:
-    labels = plain_labels(y.values)
-    if not known.shape[1] or y.values.nunique() < 2:
-        shares = pd.Series(y.weight / len(labels)).groupby(labels).sum()
-        return Chances(shares.index.to_numpy(), np.tile(shares, (len(new), 1)))
-    known, new = _standardised(known, new, y)
-    model = LogisticRegression(max_iter=500).fit(known, labels, sample_weight=y.weight)
-    return Chances(model.classes_, model.predict_proba(new))
-
-
-def _regress(known: np.ndarray, new: np.ndarray, y: Target) -> np.ndarray:
-    numbers = to_numbers(y.values)
-    if not known.shape[1]:
-        return np.full(len(new), y.mean(numbers))
-    known, new = _standardised(known, new, y)
-    return RidgeCV(np.logspace(-3, 5, 9)).fit(known, numbers, sample_weight=y.weight).predict(new)
-
-
-def _standardised(known: np.ndarray, new: np.ndarray, y: Target) -> tuple[np.ndarray, np.ndarray]:
-    scaler = StandardScaler().fit(known, sample_weight=y.weight)
-    return scaler.transform(known), scaler.transform(new)
-
-
-def _score_classes(chances: Chances, y: Target) -> tuple[dict[str, Any], np.ndarray]:
-    """The figures, and each row's loss."""
-    positions = pd.Index(chances.labels).get_indexer(plain_labels(y.values))
-    given = np.where(positions < 0, 0, chances.probabilities[np.arange(len(positions)), positions])
-    wrong = (chances.probabilities.argmax(axis=1) != positions).astype(float)
+def _score_classes(
+    chances: np.ndarray, codes: np.ndarray, y: Target
+) -> tuple[dict[str, Any], np.ndarray]:
+    """The figures, and each row's loss. AUC is the mean of each class's against the others."""
+    given = np.where(codes < 0, 0, chances[np.arange(len(codes)), codes])
+    wrong = (chances.argmax(axis=1) != codes).astype(float)
     log_loss = -y.mean(np.log(np.maximum(given, LEAST_CHANCE)))
-    return {"accuracy": 1 - y.mean(wrong), "log_loss": log_loss}, wrong
+    areas = [
+        roc_auc_score(codes == code, chances[:, code], sample_weight=y.weight)
+        for code in np.unique(codes[codes >= 0])
+        if np.ptp(codes)
+    ]
+    auc = float(np.mean(areas)) if areas else None
+    return {"accuracy": 1 - y.mean(wrong), "log_loss": log_loss, "auc": auc}, wrong
 
 
 def _score_numbers(means: np.ndarray, y: Target) -> tuple[dict[str, Any], np.ndarray]:

@@ -1,0 +1,104 @@
+"""The rows that a report's figures come from, and what had no part in predicting each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from keras_msrl.cli.labelled import Labelled
+from keras_msrl.data.batch import Batch
+from keras_msrl.data.columns import sample_rows
+from keras_msrl.data.dataset import the_table
+from keras_msrl.data.rows import Rows, as_rows
+from keras_msrl.data.splits import member_folds
+from keras_msrl.prediction.conditional import Conditional
+from keras_msrl.prediction.predictor import Predictor
+from keras_msrl.prediction.table_network import TableNetwork, by_member
+
+MAX_BASELINE_ROWS = 50_000
+
+
+@dataclass
+class Part:
+    rows: Rows
+    features: np.ndarray
+    targets: list[str]
+
+    @cached_property
+    def labelled(self) -> Labelled:
+        x, y = the_table(self.rows.gathered()), pd.DataFrame(self.rows.y)
+        return Labelled(pd.DataFrame(x), y.set_axis(self.targets, axis=1), self.rows.weight)
+
+    def take(self, chosen: np.ndarray) -> "Part":
+        return Part(self.rows.take(chosen), self.features[chosen], self.targets)
+
+
+@dataclass
+class Trial:
+    """Either each test row is a training row that one member left out, or none is."""
+
+    predictor: Predictor
+    known: Part  # Training rows, for the baselines.
+    test: Part
+
+    @classmethod
+    def of(cls, predictor: Predictor, training: Rows, test: Labelled | None) -> "Trial":
+        """`training` is as the estimator had it."""
+        schema, targets = predictor.schema, predictor.schema.response.names
+        batch = schema.encode(training, is_training=True)
+        if test is None:
+            assert training.units is not None and isinstance(predictor.network, TableNetwork)
+            folds = member_folds(training.units, batch.response, predictor.network.members)
+            known = Part(replace(training, folds=folds), _features(batch), targets)
+            tested = known.take(np.flatnonzero(folds >= 0))
+        else:
+            known, rows = Part(training, _features(batch), targets), as_rows(*test)
+            tested = Part(rows, _features(schema.encode(rows)), targets)
+        sample = sample_rows(np.arange(len(training)), MAX_BASELINE_ROWS)
+        return cls(predictor, known.take(sample), tested)
+
+    @property
+    def is_out_of_fold(self) -> bool:
+        return self.test.rows.folds is not None
+
+    @cached_property
+    def law(self) -> Conditional:
+        return self.predictor.conditional_on(self._latent)
+
+    @property
+    def representation(self) -> np.ndarray:
+        return self.predictor.calibrated(np, self._latent)
+
+    def splits(self) -> Iterator[tuple[TableNetwork, np.ndarray, np.ndarray]]:
+        """A network, the known rows that it trained on, and the test rows that it predicts."""
+        network, folds = self._network, self.test.rows.folds
+        if folds is None:
+            yield network, np.arange(len(self.known.rows)), np.arange(len(self.test.rows))
+            return
+        for fold in np.unique(folds):
+            trained = np.flatnonzero(self.known.rows.folds != fold)
+            yield network.member(fold), trained, np.flatnonzero(folds == fold)
+
+    def latent(self, network: TableNetwork, features: np.ndarray) -> np.ndarray:
+        return self.predictor.from_outputs(np, network.in_chunks(features), [])
+
+    @property
+    def _network(self) -> TableNetwork:
+        assert isinstance(self.predictor.network, TableNetwork)
+        return self.predictor.network
+
+    @cached_property
+    def _latent(self) -> np.ndarray:
+        features, folds = self.test.features, self.test.rows.folds
+        if folds is None:
+            return self.latent(self._network, features)
+        return by_member(
+            lambda at, own: self.latent(self._network.member(at), own), features, folds
+        )
+
+
+def _features(batch: Batch) -> np.ndarray:
+    (features,) = batch.inputs.values()
+    return features

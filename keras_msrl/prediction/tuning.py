@@ -1,0 +1,69 @@
+"""The few numbers of each column's law that held-out rows choose."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from keras_msrl.data.responses import Classes, is_present
+from keras_msrl.data.weights import Weights, effective_rows, or_ones
+from keras_msrl.prediction.conditional import ColumnModel, Tuning
+
+TEMPERATURES = 2 ** np.linspace(-1, 2, 13)
+SHARES = (0.5, 0.0, 1.0)
+
+
+def tuned(
+    model: ColumnModel,
+    readout: np.ndarray | None,
+    inputs: np.ndarray,
+    observed: np.ndarray,
+    weight: Weights,
+) -> Tuning:
+    counts = is_present(observed)
+    if not counts.any():
+        return Tuning()
+    inputs, observed, weight = (
+        inputs[counts],
+        observed[counts],
+        or_ones(weight, len(counts))[counts],
+    )
+    weight = weight * (effective_rows(weight, len(weight)) / weight.sum())
+    outputs = {
+        share: model.with_tuning(Tuning(readout_share=share), readout).critic(np, inputs)
+        for share in ((0.0,) if readout is None else SHARES)
+    }
+
+    def evidence(temperature: float, share: float) -> float:
+        """With a weak pull towards 1, for when the rows are few."""
+        ratios = replace(model, temperature=temperature).density_ratio(outputs[share], observed)
+        return weight @ np.log(ratios) - 4 * np.log(temperature) ** 2
+
+    is_class = isinstance(model.summary, Classes)
+    options = product(TEMPERATURES.tolist(), outputs if is_class else [0.0])
+    temperature, share = max(options, key=lambda each: evidence(*each))
+    if is_class:
+        return Tuning(temperature, 0.0, share)
+    warm = replace(model, temperature=temperature, direct_share=1.0)
+    chances = warm.probabilities(np, outputs[0.0])
+    errors = {key: warm.mean(np, own, chances)[:, 0] - observed for key, own in outputs.items()}
+    share = min(errors, key=lambda key: weight @ errors[key] ** 2)
+    binned = replace(warm, direct_share=0.0).mean(np, outputs[0.0], chances)[:, 0] - observed
+    return Tuning(temperature, _direct_share(binned, errors[share], weight), share)
+
+
+def _direct_share(binned: np.ndarray, direct: np.ndarray, weight: np.ndarray) -> float:
+    """From their errors. Squares decide, unless the bins are clearly closer in relative terms.
+
+    In a long tail a few rows would decide the squares alone.
+    """
+    total = np.abs(binned) + np.abs(direct)
+    advantages = (np.abs(direct) - np.abs(binned)) / np.where(total > 0, total, 1)
+    advantage = np.average(advantages, weights=weight)
+    error = np.sqrt(np.average((advantages - advantage) ** 2, weights=weight) / weight.sum())
+    if advantage > max(0.1, 3 * error):
+        return 0.0
+    # The bins must earn their share: averaging members helps the direct estimate more.
+    return min(
+        (1.0, 0.75, 0.5), key=lambda s: weight @ (binned + s * (direct - binned)) ** 2 / s**0.03
+    )
