@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from keras_msrl._utils.blas import one_blas_thread
 from keras_msrl.data.columns import sample_rows
 from keras_msrl.data.rows import Rows
 from keras_msrl.data.weights import draw_in_proportion, effective_rows
@@ -14,6 +15,7 @@ MAX_ROWS = 1000
 REPEATS = 15
 
 
+@one_blas_thread
 def permutation_importance(
     predictor: Predictor,
     rows: Rows,

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from keras_msrl._utils.blas import one_blas_thread
 from keras_msrl._utils.records import record
 from keras_msrl._utils.tensors import Namespace, Tensor
 from keras_msrl.data.batch import Batch
@@ -64,6 +65,7 @@ class Predictor:
         features, context = self.schema.apply(xp, values)
         return self.from_outputs(xp, self.network(xp, features), context)
 
+    @one_blas_thread
     def critic_inputs_of(self, batch: Batch) -> np.ndarray:
         """`critic_inputs` of rows that are encoded already."""
         context = [] if batch.context is None else [batch.context]
@@ -93,6 +95,7 @@ class Predictor:
         function: Callable[[Namespace, list[Values]], np.ndarray],
         most_rows: int | None = None,
     ) -> Iterator[np.ndarray]:
+        function = one_blas_thread(function)
         size = most_rows or self.network.chunk_rows
         chunks_at_once = min(READ_ROWS, READ_VALUES // self.schema.values_per_row) // size
         for part in self.schema.select(x).chunks(size * max(1, chunks_at_once)):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from keras_msrl._utils.blas import one_blas_thread
 from keras_msrl.data.columns import sample_rows
 from keras_msrl.data.responses import slices
 from keras_msrl.data.weights import draw_in_proportion, unless_equal
@@ -81,6 +82,7 @@ class Finaliser:
     def held_out(self) -> Encoded | None:
         return None if self._validation is None else self._validation.sample(TEMPERATURE_ROWS)
 
+    @one_blas_thread
     def update(self, *, calibrate: bool = True) -> None:
         """Predictions of the response need no calibration."""
         self.blend()

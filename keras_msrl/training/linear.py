@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
+from keras_msrl._utils.blas import one_blas_thread
 from keras_msrl.data.batch import Batch
 from keras_msrl.data.responses import Response
 from keras_msrl.data.weights import or_ones
@@ -90,6 +91,7 @@ class LinearModels:
     faint_gain: float  # The share of the held-out loss that a penalty below the mild one saves.
 
 
+@one_blas_thread
 def fit_linear(
     response: Response, features: np.ndarray, batch: Batch, is_left_out: np.ndarray
 ) -> LinearModels:

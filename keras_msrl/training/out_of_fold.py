@@ -72,7 +72,7 @@ class Blender:
         """The left-out rows, with their members' outputs in place of their inputs."""
         if self._updated is None:
             network = replace(self._representer.network(np, keras.Variable.numpy), blend=None)
-            with one_blas_thread():
+            with one_blas_thread:
                 outputs = self._by_member(lambda at, own: network.member(at).in_chunks(own)).T
                 if self._linear is not None:
                     outputs = self._blended(outputs, self._linear)

@@ -16,7 +16,7 @@ FEW_TEST_ROWS = 100
 _AGAINST_LINEAR = {
     "better": "That is better than",
     "worse": "That is worse than",
-    "level": "The test rows cannot tell that apart from",
+    "level": "These rows cannot tell that apart from",
 }
 
 

@@ -80,7 +80,7 @@ def measure_quality(trial: Trial) -> dict[str, Quality]:
     log_ratios = np.log(trial.law.density_ratios(test.y))
     forecasts = [forecast(response, trial.law, interval) for interval in INTERVALS]
     # Solvers warn of constant columns and of slow last digits, which the reader cannot act on.
-    # On a busy machine, boosting's threads would wait for each other for minutes.
+    # On a busy machine, the threads of these many small fits would wait for each other.
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         baselines = predict_baselines(trial)
     for at, name in enumerate(response.names):

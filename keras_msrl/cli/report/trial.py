@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from keras_msrl._utils.blas import one_blas_thread
 from keras_msrl.cli.labelled import Labelled
 from keras_msrl.data.batch import Batch
 from keras_msrl.data.columns import sample_rows
@@ -81,6 +82,7 @@ class Trial:
             trained = np.flatnonzero(self.known.rows.folds != fold)
             yield network.member(fold), trained, np.flatnonzero(folds == fold)
 
+    @one_blas_thread
     def latent(self, network: TableNetwork, features: np.ndarray) -> np.ndarray:
         return self.predictor.from_outputs(np, network.in_chunks(features), [])
 
