@@ -21,6 +21,7 @@ from benchmarks.runner import in_new_process, row, saved, timing
 from keras_msrl import datasets
 
 PAPER_SIZES = {"hidden": (32, 16, 8), "critic_hidden": (16, 8)}
+PLAIN = {"members": 1, "embeddings": False}
 
 
 def seconds(function: Callable[[], Any], number: int = 1, repeat: int = 1) -> float:
@@ -55,7 +56,7 @@ def steps() -> None:
     x, y = datasets.make_simulation("IV", "ii", n=4096)
     row("Critic", "Steps/s", "PyTorch", "Ratio", header=True)
     for critic in ("auto", "joint"):
-        row(critic, *step_rates(x, y, 512, 2400, {}, critic=critic, **PAPER_SIZES))
+        row(critic, *step_rates(x, y, 512, 2400, {}, critic=critic, **PAPER_SIZES, **PLAIN))
 
 
 def own_networks() -> None:
@@ -96,7 +97,7 @@ def accelerator() -> None:
     row(f"{keras.backend.backend()} on {on['device']}", "Steps/s", "PyTorch", "Ratio", header=True)
     for rows, batch_size, count in ((4096, 512, 2400), (65_536, 8192, 640)):
         x, y = datasets.make_simulation("IV", "ii", n=rows)
-        row(f"Batch {batch_size}", *step_rates(x, y, batch_size, count, on, **PAPER_SIZES))
+        row(f"Batch {batch_size}", *step_rates(x, y, batch_size, count, on, **PAPER_SIZES, **PLAIN))
     images = np.random.default_rng(0).normal(size=(1024, 28, 28, 1)).astype(np.float32)
     convolutions = [keras.layers.Conv2D(width, 3, 2, activation="relu") for width in (16, 32)]
     ours = keras.Sequential([*convolutions, keras.layers.Flatten(), keras.layers.Dense(2)])
