@@ -24,7 +24,7 @@ def train() -> None:
     with strategy.scope():
         model = MSRL(dim=2, seed=0)
         model.compile()
-    history = model.fit(x, y, epochs=15, validation_split=0.2, verbose=0)
+    history = model.fit(x, y, epochs=5, validation_split=0.2, verbose=0)
     if strategy.cluster_resolver.task_id == 0:
         model.save("two_workers.keras")
         found = history.history["val_information"][-1]

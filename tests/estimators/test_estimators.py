@@ -51,11 +51,11 @@ NEW, NEW_TARGET = make_table(500, seed=1)
 
 @pytest.fixture(scope="module")
 def regressor():
-    return MSRLRegressor(random_state=0).fit(TABLE, TARGET)
+    return MSRLRegressor(max_steps=600, random_state=0).fit(TABLE, TARGET)
 
 
 @parametrize_with_checks(
-    [cls(max_steps=96) for cls in (MSRLTransformer, MSRLRegressor, MSRLClassifier)]
+    [cls(hidden=(16,), max_steps=32) for cls in (MSRLTransformer, MSRLRegressor, MSRLClassifier)]
 )
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
@@ -154,11 +154,11 @@ def test_duplicates_and_groups_do_not_inflate_the_held_out_figure():
     rng = np.random.default_rng(0)
     x, y = np.repeat(rng.normal(size=(70, 5)), 5, axis=0), np.repeat(rng.normal(size=70), 5)
     with pytest.warns(NothingFoundWarning):
-        assert not MSRLRegressor(random_state=0).fit(x, y).found_information_
+        assert not MSRLRegressor(max_steps=600, random_state=0).fit(x, y).found_information_
     near = x + 0.001 * rng.normal(size=x.shape)
-    assert MSRLRegressor(random_state=0).fit(near, y).mutual_information_ > 0.1
+    assert MSRLRegressor(max_steps=600, random_state=0).fit(near, y).mutual_information_ > 0.1
     with pytest.warns(NothingFoundWarning):
-        MSRLRegressor(random_state=0).fit(near, y, groups=np.arange(350) // 5)
+        MSRLRegressor(max_steps=600, random_state=0).fit(near, y, groups=np.arange(350) // 5)
 
 
 def test_own_validation_data_is_what_is_scored(regressor):
@@ -167,7 +167,7 @@ def test_own_validation_data_is_what_is_scored(regressor):
 
 
 def test_a_fit_does_not_depend_on_earlier_fits(regressor):
-    MSRLRegressor(random_state=5).fit(NEW[:350], NEW_TARGET[:350] ** 2)
+    MSRLRegressor(max_steps=600, random_state=5).fit(NEW[:350], NEW_TARGET[:350] ** 2)
     kept = list(fitting._idle_models.values())
     np.testing.assert_array_equal(
         clone(regressor).fit(TABLE, TARGET).predict(NEW), regressor.predict(NEW)

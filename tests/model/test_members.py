@@ -11,6 +11,8 @@ from sklearn.model_selection import GridSearchCV
 from keras_msrl import MSRL, MSRLClassifier, MSRLRegressor, NothingFoundWarning, fit_best
 from tests.support.small_models import X, Y, small
 
+LOGISTIC = GridSearchCV(LogisticRegression(), {"C": np.logspace(-4, 1, 6)}, scoring="neg_log_loss")
+
 
 def rmse(fitted, x, y):
     return np.sqrt(np.mean((fitted.predict(x) - y) ** 2))
@@ -79,19 +81,14 @@ def test_more_columns_than_rows_do_as_well_as_a_linear_model():
     y = factors[:, 0] + 0.2 * rng.normal(size=1250)
     ours, ridge = (
         each.fit(x[:250], y[:250])
-        for each in (MSRLRegressor(random_state=0), RidgeCV(np.logspace(0, 5, 11)))
+        for each in (MSRLRegressor(max_steps=200, random_state=0), RidgeCV(np.logspace(0, 5, 11)))
     )
     assert rmse(ours, x[250:], y[250:]) < 1.05 * rmse(ridge, x[250:], y[250:])
     ours, logistic = (
         each.fit(x[:250], y[:250] > 0).predict_proba(x[250:])
-        for each in (MSRLClassifier(random_state=0), make_logistic())
+        for each in (MSRLClassifier(max_steps=200, random_state=0), LOGISTIC)
     )
     assert log_loss(y[250:] > 0, ours) < 1.1 * log_loss(y[250:] > 0, logistic)
-
-
-def make_logistic():
-
-    return GridSearchCV(LogisticRegression(), {"C": np.logspace(-4, 1, 6)}, scoring="neg_log_loss")
 
 
 def test_a_faint_direction_of_collinear_columns_is_found():

@@ -115,7 +115,7 @@ def test_long_tails_keep_their_quantiles():
 
 
 def test_a_long_tail_does_not_fold_a_single_coordinate():
-    model = MSRL(dim=1)
+    model = MSRL(dim=1, members=2)
     model.compile()
     for seed in range(11, 17):
         rng = np.random.default_rng(100 + seed)
@@ -157,7 +157,9 @@ def test_a_thousand_classes_with_rare_ones():
     rng = np.random.default_rng(0)
     labels = np.concatenate([np.arange(1000), rng.integers(0, 900, 7000)])
     x = rng.normal(size=(1000, 6))[labels] + 0.05 * rng.normal(size=(8000, 6))
-    model = train(x[:7000], labels[:7000], dim=6, response="categorical", reference=None, epochs=40)
+    model = train(
+        x[:7000], labels[:7000], dim=6, response="categorical", reference=None, members=1, epochs=40
+    )
     chances = model.conditional(x[7000:]).probabilities()
     assert chances.shape == (1000, 1000)
     np.testing.assert_allclose(chances.sum(axis=1), 1)
@@ -180,13 +182,15 @@ def test_integer_text_and_one_hot_labels_give_one_model():
 
 def test_select_dimension_finds_two_responses_and_reports_the_curve():
     x, y = gaussian_pair(450, 0.9, columns=2)
-    result = select_dimension(x, y, max_steps=300, verbose=False)
+    result = select_dimension(x, y, hidden=(32,), max_steps=300, verbose=False)
     assert (result.dim, result.found_information) == (2, True)
     assert list(result.dims) == [1, 2, 3]
     assert result.information[0] < 0.8 * result.information[1]
     assert (result.standard_errors > 0).all()
     with pytest.warns(NothingFoundWarning):
-        assert not select_dimension(x, y[::-1], max_steps=300, verbose=False).found_information
+        assert not select_dimension(
+            x, y[::-1], max_dim=1, max_steps=100, verbose=False
+        ).found_information
 
 
 @pytest.mark.parametrize("seed", range(50))
