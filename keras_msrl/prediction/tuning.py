@@ -55,13 +55,13 @@ def tuned(
 def _direct_share(binned: np.ndarray, direct: np.ndarray, weight: np.ndarray) -> float:
     """From their errors. Squares decide, unless the bins are clearly closer in relative terms.
 
-    In a long tail a few rows would decide the squares alone.
+    In a long tail a few rows would decide the squares alone, so only a wide gap in them counts.
     """
     total = np.abs(binned) + np.abs(direct)
     advantages = (np.abs(direct) - np.abs(binned)) / np.where(total > 0, total, 1)
     advantage = np.average(advantages, weights=weight)
     error = np.sqrt(np.average((advantages - advantage) ** 2, weights=weight) / weight.sum())
-    if advantage > max(0.1, 3 * error):
+    if advantage > max(0.1, 3 * error) and weight @ binned**2 < 2 * weight @ direct**2:
         return 0.0
     # The bins must earn their share: averaging members helps the direct estimate more.
     return min(
