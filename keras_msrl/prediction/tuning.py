@@ -6,11 +6,12 @@ from itertools import product
 import numpy as np
 
 from keras_msrl.data.responses import Classes, is_present
-from keras_msrl.data.weights import Weights, effective_rows, or_ones
+from keras_msrl.data.weights import Weights, effective_rows, or_ones, weighted_quantiles
 from keras_msrl.prediction.conditional import ColumnModel, Tuning
 
 TEMPERATURES = 2 ** np.linspace(-1, 2, 13)
 SHARES = (0.5, 0.0, 1.0)
+NEGLIGIBLE = 0.1  # An error, in interquartile ranges of the response.
 
 
 def tuned(
@@ -49,19 +50,22 @@ def tuned(
     errors = {key: warm.mean(np, own, chances)[:, 0] - observed for key, own in outputs.items()}
     share = min(errors, key=lambda key: weight @ errors[key] ** 2)
     binned = replace(warm, direct_share=0.0).mean(np, outputs[0.0], chances)[:, 0] - observed
-    return Tuning(temperature, _direct_share(binned, errors[share], weight), share)
+    slack = NEGLIGIBLE * np.ptp(weighted_quantiles(observed, [0.25, 0.75], weight))
+    return Tuning(temperature, _direct_share(binned, errors[share], weight, slack), share)
 
 
-def _direct_share(binned: np.ndarray, direct: np.ndarray, weight: np.ndarray) -> float:
+def _direct_share(
+    binned: np.ndarray, direct: np.ndarray, weight: np.ndarray, slack: float
+) -> float:
     """From their errors. Squares decide, unless the bins are clearly closer in relative terms.
 
-    In a long tail a few rows would decide the squares alone, so only a wide gap in them counts.
+    In a long tail a few rows would decide the squares alone. Errors within `slack` hardly count.
     """
-    total = np.abs(binned) + np.abs(direct)
+    total = np.abs(binned) + np.abs(direct) + slack
     advantages = (np.abs(direct) - np.abs(binned)) / np.where(total > 0, total, 1)
     advantage = np.average(advantages, weights=weight)
     error = np.sqrt(np.average((advantages - advantage) ** 2, weights=weight) / weight.sum())
-    if advantage > max(0.1, 3 * error) and weight @ binned**2 < 2 * weight @ direct**2:
+    if advantage > max(0.1, 3 * error):
         return 0.0
     # The bins must earn their share: averaging members helps the direct estimate more.
     return min(
