@@ -254,3 +254,17 @@ def ablation(variant: str) -> Scores:
             recovered.append(reader.score(r[4000:], spread[4000:]))
             information.append(model.evaluate(x[4000:], y[4000:], verbose=0)[1])
         return scores | {"x2": np.median(recovered), "information": np.median(information)}
+
+
+def push(reference: str, variant: str) -> Scores:
+    """On the first fold of pol, at five dimensions, with Q's push or the map taken away."""
+    x, y, test_x, test_y = split("pol", 0)
+    options = {"reference_weight": 0.0} if variant == "no push" else {}
+    with ExitStack() as stack:
+        if variant == "no map":
+            stack.enter_context(mock.patch.object(recipe, "mixture_pieces", lambda *_: 0))
+        model = keras_msrl.MSRL(dim=5, reference=reference, seed=0, **options)
+        model.compile()
+        model.fit(x, y, verbose=0)
+    error = rmse(model.conditional(test_x).mean(), test_y)
+    return {"rmse": error} | reference_fit(model.predict(test_x), reference)

@@ -1,6 +1,6 @@
 """The paper's tables and figures, and the other quality checks, printed as Markdown.
 
-Each fit is saved as it ends, so a stopped run resumes. Delete benchmarks/results to start again.
+Each fit is saved as it ends, so a stopped run resumes. A change to the package starts it again.
 """
 
 import argparse
@@ -186,6 +186,16 @@ def ablation() -> Part:
         row(variant, *(f"{result(job)[name]:.3f}" for name in ("ape", "x2", "information")))
 
 
+def pushing() -> Part:
+    """What Q adds where a map follows it, and where none can."""
+    cases = [*product(["uniform", "sphere"], ["defaults", "no push"]), ("uniform", "no map")]
+    jobs = {case: (measure.push, *case) for case in sorted(cases, key=lambda case: case[0])}
+    yield list(jobs.values())
+    row("Reference", "Variant", "RMSE", "KS", "AUC", header=True)
+    for case, job in jobs.items():
+        row(*case, *(f"{value:.3f}" for value in result(job).values()))
+
+
 def figures() -> Part:
     """Figures 1 and 2, for model (2.10)."""
     from keras_msrl import MSRLTransformer, plots
@@ -205,7 +215,7 @@ PARTS: dict[str, Callable[[], Part]] = {
     part.__name__: part
     for part in (
         *(simulations, tables, competitors, dimension, sufficiency),
-        *(references, seeds, checks, ablation, figures),
+        *(references, seeds, checks, ablation, pushing, figures),
     )
 }
 

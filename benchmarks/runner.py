@@ -99,7 +99,9 @@ def rmse(found: np.ndarray, wanted: np.ndarray) -> float:
 
 
 def _key(job: Job) -> str:
-    return " ".join([job[0].__name__, *map(str, job[1:])])
+    """A peer's result outlives changes to the package."""
+    name = job[0].__name__
+    return " ".join([name, *map(str, job[1:]), "" if name == "peer_fit" else package_digest()])
 
 
 def _path(key: str) -> Path:

@@ -15,14 +15,13 @@ import pandas as pd
 from scipy.stats import gmean
 
 from benchmarks import suite_tables
-from benchmarks.runner import Job, package_digest, result, row, run_all
+from benchmarks.runner import Job, result, row, run_all
 from benchmarks.suite_methods import METHODS
 
 YARDSTICKS = ["LightGBM", "linear"]
 
 
-def suite_fit(method: str, table: str, seed: int, version: str) -> dict[str, float]:
-    """`version` is only part of the key that the result is saved under."""
+def suite_fit(method: str, table: str, seed: int) -> dict[str, float]:
     (predict, module), data = METHODS[method], suite_tables.split(table, seed)
     import_module(module)
     start = time.process_time()
@@ -31,8 +30,12 @@ def suite_fit(method: str, table: str, seed: int, version: str) -> dict[str, flo
     return {"error": error, "seconds": time.process_time() - start}
 
 
+def peer_fit(method: str, table: str, seed: int) -> dict[str, float]:
+    return suite_fit(method, table, seed)
+
+
 def job(method: str, table: str, seed: int) -> Job:
-    return suite_fit, method, table, seed, package_digest() if method.startswith("MSRL") else "peer"
+    return suite_fit if method.startswith("MSRL") else peer_fit, method, table, seed
 
 
 def report(methods: list[str], tables: pd.DataFrame, splits: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import keras_msrl
-from benchmarks.runner import package_digest, result, rmse, row, run_all
+from benchmarks.runner import result, rmse, row, run_all
 
 # The usual number of splits, and the best RMSE of NGBoost, deep ensembles, WGBoost and CARD.
 SETS = {
@@ -21,8 +21,7 @@ SETS = {
 }
 
 
-def uci_fit(name: str, seed: int, version: str) -> float:
-    """`version` is only part of the key that the result is saved under."""
+def uci_fit(name: str, seed: int) -> float:
     x = pd.read_csv(Path(os.environ["MSRL_DATA"]) / "uci" / f"{name}.csv.gz")
     y = x.pop("y")
     train, test = np.split(np.random.default_rng(seed).permutation(len(x)), [int(0.9 * len(x))])
@@ -38,7 +37,7 @@ def main() -> None:
     arguments = parser.parse_args()
     os.environ["MSRL_DATA"] = arguments.data
     jobs = {
-        name: [(uci_fit, name, seed, package_digest()) for seed in range(SETS[name][0])]
+        name: [(uci_fit, name, seed) for seed in range(SETS[name][0])]
         for name in arguments.sets or SETS
     }
     run_all([job for each in jobs.values() for job in each], arguments.workers)

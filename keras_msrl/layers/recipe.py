@@ -10,6 +10,7 @@ from keras_msrl.layers.architecture import Architecture
 SPARSITY = 0.05  # The input penalty at 4,000 rows. It falls as sampling noise does.
 MAX_JITTER = 0.25
 NOISE_GAIN = 24
+SMALL_ROWS = 2000  # Below this, members and steps are cheap.
 DEEP_ROWS = 8000  # From here on the representer is deep.
 LIGHT_PUSH = 0.01
 MAX_EMBEDDED = 32
@@ -52,7 +53,7 @@ def hidden_sizes(rows: int) -> tuple[int, ...]:
 def member_count(rows: int, reference: Reference) -> int:
     if reference is not None and not is_mapped(reference):
         return 1  # The mean of members that each follow a reference does not follow it.
-    return 8 if rows < 2000 else 4 if rows < DEEP_ROWS else 5
+    return 8 if rows < SMALL_ROWS else 4 if rows < DEEP_ROWS else 5
 
 
 def mixture_pieces(rows: int, dim: int) -> int:
@@ -94,10 +95,10 @@ def input_penalties(features: np.ndarray, rows: int) -> np.ndarray:
     return np.where(spread > 1e-6, exemption * spread, 1.0)
 
 
-def sparsity(rows: int, is_continuous: bool, explained: float) -> float:
+def sparsity(rows: int, classes: int, explained: float) -> float:
     """The more that a linear model leaves unexplained, the more noise there may be to fit."""
-    # Classes cap the information, so the same penalty would cost them useful inputs.
-    kind, doubt = 1 if is_continuous else 1 / 3, max(2.5 * (1 - explained), 0.3)
+    # With more classes an input serves fewer rows, so the same penalty would cost useful ones.
+    kind, doubt = 1 / min(max(classes - 1, 1), 3), max(2.5 * (1 - explained), 0.3)
     return SPARSITY * kind * doubt * min(4000 / rows, (4000 / rows) ** 0.5)
 
 

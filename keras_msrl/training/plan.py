@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from keras_msrl._utils.checks import check_count
-from keras_msrl.layers.recipe import DEEP_ROWS
+from keras_msrl.layers.recipe import DEEP_ROWS, SMALL_ROWS
 
 BLOCK_STEPS = 64
 
@@ -59,5 +59,5 @@ def default_steps(rows: int, members: int) -> int:
     if rows >= DEEP_ROWS:
         return min(3 * rows // 4, 20_000)
     if members > 1 and rows >= 256:  # Their mean removes the noise that a longer run would anneal.
-        return int(1600 * max(1, rows / 5000) ** 2)
+        return 2400 if rows < SMALL_ROWS else int(1600 * max(1, rows / 5000) ** 2)
     return int(2000 * max(rows / 4000, (rows / 4000) ** 0.25))

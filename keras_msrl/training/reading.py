@@ -46,10 +46,11 @@ def study(
     models = None
     if will_blend or (planned.is_scaled and not was_trained):
         models = _linear_models(response, sample, features, is_left_out)
-    sparsity = recipe.sparsity(count, bool(response.grids), models.explained if models else 0.5)
+    classes = 0 if response.grids else max(response.layout.classes)
+    sparsity = recipe.sparsity(count, classes, models.explained if models else 0.5)
     reading = Reading(recipe.input_penalties(features, count), sparsity)
     found = Study(
-        planned, reading, models if will_blend else None, _jitter(response, sample, models)
+        planned, reading, models if will_blend else None, _jitter(classes, sample, models)
     )
     if was_trained:
         return found
@@ -62,7 +63,7 @@ def study(
         reading.embedded = np.asarray(embedded)
         reading.middles, reading.slopes = _ramps(features[:, reading.embedded])
     whitening = np.empty(0)
-    if planned.is_scaled and models is not None and models.faint_gain > MIN_FAINT_GAIN:
+    if planned.is_scaled and models is not None and _needs_faint_directions(models):
         floor = max(models.penalty, MIN_COMPONENT_VARIANCE)
         whitening = np.diag(1 / np.sqrt(models.axes.variances + floor))[:COMPONENTS]
         reading.components = models.axes.on_features(whitening)[None]
@@ -70,13 +71,17 @@ def study(
     return found._replace(architecture=sizes)
 
 
-def _jitter(
-    response: Response, sample: Batch, models: LinearModels | None
-) -> dict[str, np.ndarray]:
+def _needs_faint_directions(models: LinearModels) -> bool:
+    """Classes that part well also gain from a small penalty, but along strong directions."""
+    has_faint = bool(np.any(models.axes.variances[:COMPONENTS] < linear.MILD_PENALTY))
+    return has_faint and models.faint_gain > MIN_FAINT_GAIN
+
+
+def _jitter(classes: int, sample: Batch, models: LinearModels | None) -> dict[str, np.ndarray]:
     """For classes only. Their borders then settle midway between the rows on either side."""
-    if response.grids:
+    if not classes:
         return {}
-    noise, classes = 0.0, max(response.layout.classes)
+    noise = 0.0
     if models is not None:
         noise = recipe.margin_noise(models.penalty, models.loss, models.explained, classes)
     return {name: recipe.jitter_widths(own, noise) for name, own in sample.inputs.items()}

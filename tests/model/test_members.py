@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_wine
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
@@ -102,6 +103,13 @@ def test_a_faint_direction_of_collinear_columns_is_found():
         for each in (MSRLRegressor(max_steps=400, random_state=0), RidgeCV(np.logspace(-6, 2, 9)))
     )
     assert rmse(ours, x[200:], y[200:]) < 0.5 * rmse(ridge, x[200:], y[200:])
+
+
+def test_classes_that_part_along_strong_directions_get_no_components():
+    x, y = load_wine(return_X_y=True)
+    model = small(members=3)
+    model.fit(x, y, max_steps=1, verbose=0)
+    assert model.architecture.components == 0
 
 
 def test_embeddings_learn_many_thresholds_sooner():
