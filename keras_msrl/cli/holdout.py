@@ -8,7 +8,8 @@ import pandas as pd
 from keras_msrl.cli.labelled import Labelled
 from keras_msrl.cli.study import Study
 from keras_msrl.data.learn_response import choose_kinds
-from keras_msrl.data.splits import assign_folds, split_units
+from keras_msrl.data.rows import as_rows
+from keras_msrl.data.splits import assign_folds, with_units
 
 MIN_ROWS = 20
 
@@ -39,9 +40,8 @@ def divide_rows(study: Study, kinds: list[str], validation: Study | None, seed: 
     if units.nunique(dropna=False) < 2:
         what = "rows with a target" if validation.groups is None else "groups"
         raise ValueError(f"{validation.name} needs at least 2 {what}: to stop and to test.")
-    is_test = (
-        assign_folds(split_units(validation.x, validation.groups), 2, np.random.default_rng(seed))
-        == 0
-    )
+    linked = with_units(as_rows(*validation.rows), validation.groups).units
+    assert linked is not None
+    is_test = assign_folds(linked, 2, np.random.default_rng(seed)) == 0
     stopping, test = validation.rows.take(~is_test), validation.rows.take(is_test)
     return Parts(study.rows, study.groups, stopping, test)

@@ -9,13 +9,9 @@ from numpy.typing import ArrayLike
 
 from keras_msrl.data.columns import Table, as_table
 from keras_msrl.data.learn_response import choose_kinds
+from keras_msrl.data.repeats import block_hashes, record_keys, row_hashes
 from keras_msrl.data.rows import MIN_ROWS, Rows, check_row_count
-from keras_msrl.data.splits import (
-    are_repeats_copies,
-    group_labels,
-    join_groups,
-    row_hashes,
-)
+from keras_msrl.data.splits import group_labels, join_groups
 from keras_msrl.data.weights import or_ones, unless_equal
 
 Kinds = str | Sequence[str]
@@ -36,15 +32,15 @@ class Dataset:
         table = the_table(rows)
         check_row_count(len(rows))
         chosen = slice(None) if rows.x.index is None else rows.x.index
-        hashes = row_hashes(table)[chosen]
+        blocks, responses = block_hashes(table)[:, chosen], row_hashes(as_table(rows.y, "y"))
         labels = None if groups is None else group_labels(groups, len(table))[chosen]
-        keys = [row_hashes(as_table(rows.y, "y")), *([] if labels is None else [labels]), hashes]
+        keys = [responses, *([] if labels is None else [labels]), blocks.sum(axis=0)]
         order = np.lexsort(keys)
         weight, units = or_ones(rows.weight, len(rows))[order], np.arange(len(rows))
-        if are_repeats_copies(hashes):
+        if (records := record_keys(blocks[:, order], responses[order])) is not None:
             is_first = np.r_[True, np.any([np.diff(key[order]) != 0 for key in keys], axis=0)]
             order, weight = order[is_first], np.add.reduceat(weight, np.flatnonzero(is_first))
-            units = pd.factorize(hashes[order])[0]
+            units = pd.factorize(records[is_first])[0]
         units = join_groups(units, None if labels is None else labels[order])
         merged = replace(rows.take(order), weight=unless_equal(weight), units=units)
         return cls(merged, choose_kinds(merged.y, response))

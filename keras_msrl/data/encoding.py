@@ -102,6 +102,8 @@ class Encoding:
     is_flat: bool = False  # One of several inputs, which came with one axis.
     had_gaps: bool = False  # In training.
     dtype: str = "float32"  # Of the features, as Keras names it.
+    coded: list[int] = field(default_factory=list)  # The numeric column of each of the `codes`.
+    codes: list[float] = field(default_factory=list)  # Gaps of their own kind, such as -999.
 
     @cached_property
     def numeric(self) -> list[Column]:
@@ -119,6 +121,7 @@ class Encoding:
         numeric = (
             (free, partial(self._numbers, free)),
             (self.flagged, self._gaps),
+            (self.coded, self._codes),
             (self.cycle_columns * 2, self._cycles),
         )
         blocks = [Block([names[at] for at in own], False, how) for own, how in numeric if own]
@@ -236,12 +239,26 @@ class Encoding:
         if self.scaled or self.allows_gaps:
             numbers = xp.where(xp.isnan(numbers), self.centre, numbers)
         if self.scaled:
+            for codes in self._code_rows:
+                numbers = xp.where(xp.equal(numbers, codes), self.centre, numbers)
             with np.errstate(over="ignore"):  # `soften` brings an overflow back.
                 numbers = soften(xp, (numbers - self.centre) / self.spread) * self.gain
         return numbers if len(free) == len(self.numeric) else xp.take(numbers, free, axis=-1)
 
     def _gaps(self, xp: Namespace, values: Values) -> Tensor:
         return _indicator(xp, xp.isnan(xp.take(values.numbers, self.flagged, axis=-1)))
+
+    def _codes(self, xp: Namespace, values: Values) -> Tensor:
+        own = xp.take(values.numbers, self.coded, axis=-1)
+        return _indicator(xp, xp.equal(own, np.array(self.codes)))
+
+    @cached_property
+    def _code_rows(self) -> np.ndarray:
+        """Each column's first code, its second, and so on, or else NaN, which equals nothing."""
+        places = [self.coded[:at].count(column) for at, column in enumerate(self.coded)]
+        rows = np.full((max(places, default=-1) + 1, len(self.numeric)), np.nan)
+        rows[places, self.coded] = self.codes
+        return rows
 
     def _cycles(self, xp: Namespace, values: Values) -> Tensor:
         dates = xp.take(values.numbers, self.cycle_columns, axis=-1)

@@ -1,12 +1,13 @@
 """The bins that summarise one continuous response column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from keras_msrl._utils.records import record
 from keras_msrl.data.batch import Binned
+from keras_msrl.data.strays import find_slips
 from keras_msrl.data.weights import Weights, or_ones, weighted_quantiles
 
 BINS = 256
@@ -28,12 +29,16 @@ class Grid:
     fences: np.ndarray  # Values are clipped to these, then standardised, for the linear read-out.
     centre: float
     spread: float
+    slips: list[float] = field(default_factory=list)  # Values that are read as gaps.
 
     @property
     def edge_scores(self) -> np.ndarray:
         """Normal scores of the edges, the two outer ends included."""
         inner = ndtri(np.cumsum(self.shares)[:-1])
         return np.concatenate([[-FAR_SCORE], inner, [FAR_SCORE]])
+
+    def without_slips(self, values: np.ndarray) -> np.ndarray:
+        return np.where(np.isin(values, self.slips), np.nan, values) if self.slips else values
 
     def locate(self, values: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.edges, values)
@@ -58,6 +63,13 @@ class Grid:
 
 
 def learn_grid(values: np.ndarray, weight: Weights = None) -> Grid:
+    slips = find_slips(values)
+    counts = ~np.isin(values, slips)
+    grid = _grid_of(values[counts], None if weight is None else weight[counts])
+    return replace(grid, slips=slips.tolist())
+
+
+def _grid_of(values: np.ndarray, weight: Weights) -> Grid:
     distinct, positions, counts = np.unique(values, return_inverse=True, return_counts=True)
     masses = np.bincount(positions, or_ones(weight, len(values)))
     # A floor keeps the scores of neighbouring edges apart in float32.

@@ -7,12 +7,14 @@ import pandas as pd
 
 from keras_msrl.data.columns import Table, kind_of, names_of, sample_rows, to_labels, to_numbers
 from keras_msrl.data.encoding import Column, Encoding, soften
+from keras_msrl.data.strays import find_codes
 
 MAX_COLUMNS = 20_000
 MAX_INDICATORS = 32  # A column's most frequent categories that get a feature each.
 MAX_CATEGORIES = 20_000
 MAX_CONTEXT_LEVELS = 256
 MIN_CATEGORY_ROWS = 2  # A label seen once is an identifier, and is not stored.
+SAMPLE = 50_000
 DAY = 86_400.0
 CYCLES = (DAY, 7 * DAY, 365.2425 * DAY)
 
@@ -34,6 +36,8 @@ def learn_encoding(
     if not is_table:
         table, rows = (table if rows is None else table[rows]).reshape(-1, width), None
     columns, summaries = [], []
+    coded: list[int] = []
+    codes: list[float] = []
     for index, (_, whole) in enumerate(pd.DataFrame(table, copy=False).items()):
         values = whole if rows is None else whole.iloc[rows]
         column = Column(names[index], kind_of(whole), is_context=index in context)
@@ -45,6 +49,11 @@ def learn_encoding(
         if column.is_context:
             column.levels = np.unique(numbers[np.isfinite(numbers)])
             _check_levels(column, len(column.levels))
+        elif is_table and len(
+            own := find_codes(sample_rows(numbers[np.isfinite(numbers)], SAMPLE))
+        ):
+            coded, codes = coded + [len(summaries)] * len(own), codes + own.tolist()
+            numbers = numbers[~np.isin(numbers, own)]
         summaries.append(_summarise(numbers, column))
     centre, spread, gain, gaps, cycles = zip(*summaries, strict=True) if summaries else [()] * 5
     return Encoding(
@@ -62,6 +71,8 @@ def learn_encoding(
         name=name,
         is_flat=is_flat,
         had_gaps=any(gaps),
+        coded=coded,
+        codes=codes,
     )
 
 
@@ -84,7 +95,7 @@ def _summarise(numbers: np.ndarray, column: Column) -> tuple[float, float, float
     has_gaps = 0 < len(present) < len(numbers) and not column.is_context
     if len(present) == 0 or present.min() == present.max():
         return (present[0] if len(present) else 0.0), 1.0, 0.0, has_gaps, []
-    sample = sample_rows(present, 50_000)
+    sample = sample_rows(present, SAMPLE)
     sample = sample if sample.min() < sample.max() else present  # A rare value was left out.
     low, centre, high = np.quantile(sample, [0.25, 0.5, 0.75])
     distances = np.abs(sample - centre)

@@ -18,6 +18,7 @@ from keras_msrl.data.responses import (
     response_frame,
     response_numbers,
 )
+from keras_msrl.data.strays import find_slips
 from keras_msrl.data.weights import Weights, or_ones
 
 MAX_CLASSES = 10_000
@@ -53,8 +54,8 @@ def choose_kinds(y: Any, kinds: str | Sequence[str] = "auto") -> str | list[str]
 def choose_kind(values: pd.Series) -> str:
     """Text, booleans and class codes are categorical. Any other number is continuous.
 
-    Class codes are integers that fill 0..K-1. Counts do too, but thin out, so beyond two values
-    each code must be at least a tenth as frequent as the average one.
+    Class codes are integers that count up from 0 or 1. Counts do too, but thin out, so beyond two
+    values each code must be at least a tenth as frequent as the average one.
     """
     if kind_of(values) in ("category", "boolean"):
         return "categorical"
@@ -62,9 +63,10 @@ def choose_kind(values: pd.Series) -> str:
     if (
         values.dtype.kind in "iu"
         and len(values)
-        and 0 == values.min() <= values.max() < MAX_CLASSES
+        and values.min() in (0, 1)
+        and values.max() < MAX_CLASSES
     ):
-        counts = np.bincount(values.to_numpy(dtype=np.int64))
+        counts = np.bincount(values.to_numpy(dtype=np.int64))[values.min() :]
         if len(counts) == 2 or counts.min() >= max(2, counts.mean() / 10):
             return "categorical"
     return "continuous"
@@ -92,7 +94,10 @@ def widen_response(response: Response, y: Any, weight: Weights) -> Response:
         if values.empty:
             continue
         if isinstance(summary, Grid):
-            if not summary.covers(response_numbers(values, name), own):
+            numbers = response_numbers(values, name)
+            slips = np.union1d(summary.slips, find_slips(numbers)).tolist()
+            summaries[at] = summary = replace(summary, slips=slips)
+            if not summary.covers(summary.without_slips(numbers), own):
                 _check_column(values, name, "continuous")
                 summaries[at] = _learn_grid(values, own, name)
         elif (summary.positions_of(plain_labels(values)) < 0).any():

@@ -85,7 +85,7 @@ class Response:
         columns = []
         for name, summary, values in zip(self.names, self.summaries, self.select(y), strict=True):
             if isinstance(summary, Grid):
-                columns.append(response_numbers(values, name))
+                columns.append(summary.without_slips(response_numbers(values, name)))
                 continue
             is_given = values.notna().to_numpy()
             codes = np.full(len(values), MISSING)

@@ -9,9 +9,10 @@ import pandas as pd
 
 from keras_msrl.data.columns import Table, as_table, row_slices, sample_rows, stack_rows, take_rows
 from keras_msrl.data.responses import check_complete, label_column
-from keras_msrl.data.weights import Weights, as_weights, or_ones, weights_by_class
+from keras_msrl.data.weights import Weights, as_weights, effective_rows, or_ones, weights_by_class
 
 MIN_ROWS = 8
+MIN_INDEPENDENT = 200  # Else a few large groups could never show anything.
 ONLY_INPUT = "x"
 
 Packing = Literal["single", "dict", "list"]
@@ -72,6 +73,15 @@ class Rows:
             None if own is None else own[rows] for own in (self.weight, self.units, self.folds)
         )
         return Rows(self.x.take(rows), take_rows(self.y, rows), *by_row)
+
+    @property
+    def independent_count(self) -> float:
+        """For a test. Rows of a unit are alike, so they count as one, down to a floor."""
+        rows = effective_rows(self.weight, len(self))
+        if self.units is None:
+            return rows
+        masses = np.bincount(pd.factorize(self.units)[0], self.weight)
+        return min(rows, max(round(effective_rows(masses, len(masses)), 6), MIN_INDEPENDENT))
 
     def gathered(self) -> "Rows":
         return replace(self, x=self.x.gathered())

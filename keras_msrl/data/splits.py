@@ -9,42 +9,20 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from keras_msrl.data.batch import Targets
-from keras_msrl.data.columns import Table, kind_of, row_slices, take_rows, to_labels, to_numbers
+from keras_msrl.data.columns import as_table
+from keras_msrl.data.repeats import block_hashes, label_hashes, record_keys, row_hashes
 from keras_msrl.data.responses import slices
 from keras_msrl.data.rows import Rows
 
 MIN_FOLDS = 5
-HASH_CHUNK_ROWS = 2**15
-
-
-def row_hashes(table: Table) -> np.ndarray:
-    """Equal for equal rows, whatever container and types hold them."""
-    factors = pd.util.hash_array(np.arange(1, table.shape[1] + 1)) | np.uint64(1)
-    hashes = np.zeros(len(table), np.uint64)
-    for rows in row_slices(len(table), HASH_CHUNK_ROWS):
-        columns = pd.DataFrame(take_rows(table, rows)).items()
-        for factor, (_, values) in zip(factors, columns, strict=True):
-            hashes[rows] += factor * _value_hashes(values)
-    return hashes
-
-
-def are_repeats_copies(hashes: np.ndarray) -> bool:
-    """False where the predictors take so few values that new data would repeat them as well."""
-    distinct = len(pd.unique(hashes))
-    return distinct >= 8 and len(hashes) <= distinct * (4 if distinct < 20 else 10)
 
 
 def group_labels(groups: ArrayLike, rows: int) -> np.ndarray:
     """A number for each row's group, which does not depend on the order of the rows."""
-    labels = _label_hashes(pd.Series(np.asarray(groups).ravel()))
+    labels = label_hashes(pd.Series(np.asarray(groups).ravel()))
     if len(labels) != rows:
         raise ValueError(f"`groups` has {len(labels)} entries, but `X` has {rows} rows.")
     return labels
-
-
-def split_units(table: Table, groups: ArrayLike | None = None) -> np.ndarray:
-    """A number for each row. Rows with equal numbers, as copies have, stay on one side."""
-    return _units(row_hashes(table), None if groups is None else group_labels(groups, len(table)))
 
 
 def with_units(rows: Rows, groups: ArrayLike | None = None) -> Rows:
@@ -53,14 +31,22 @@ def with_units(rows: Rows, groups: ArrayLike | None = None) -> Rows:
         return rows
     tables = [t if t.ndim == 2 else t.reshape(len(t), -1) for t in rows.x.tables.values()]
     chosen = slice(None) if rows.x.index is None else rows.x.index
-    hashes = sum((2 * at + 1) * row_hashes(table)[chosen] for at, table in enumerate(tables))
+    blocks = sum((2 * at + 1) * block_hashes(table)[:, chosen] for at, table in enumerate(tables))
+    keys = record_keys(np.asarray(blocks), row_hashes(as_table(rows.y, "y")))
+    units = np.arange(len(rows)) if keys is None else pd.factorize(keys)[0]
     labels = None if groups is None else group_labels(groups, len(tables[0]))[chosen]
-    return replace(rows, units=_units(np.asarray(hashes), labels))
+    return replace(rows, units=join_groups(units, labels))
 
 
-def _units(hashes: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    units = pd.factorize(hashes)[0] if are_repeats_copies(hashes) else np.arange(len(hashes))
-    return join_groups(units, groups)
+def split_off_last(rows: Rows, share: float) -> tuple[Rows, Rows]:
+    """Unshuffled, as everywhere in Keras. A later row of a unit counts as next to its first."""
+    assert rows.units is not None
+    places = pd.factorize(rows.units)[0]
+    is_last = places >= np.sort(places)[int(len(rows) * (1 - share))]
+    cut = len(rows) - is_last.sum()
+    if is_last[cut:].all():  # Slices copy nothing.
+        return rows.take(slice(cut)), rows.take(slice(cut, None))
+    return rows.take(np.flatnonzero(~is_last)), rows.take(np.flatnonzero(is_last))
 
 
 def join_groups(units: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
@@ -106,16 +92,3 @@ def member_folds(units: np.ndarray, targets: Targets, members: int) -> np.ndarra
     # The last folds are the smallest, which matters when a few groups are large.
     places = count - 1 - folds
     return np.where((folds >= 0) & (places < members), places, -1)
-
-
-def _value_hashes(values: pd.Series) -> np.ndarray:
-    if kind_of(values) == "category":
-        return _label_hashes(values)
-    numbers = to_numbers(values)
-    # NaN and zero each have more than one pattern of bits.
-    return pd.util.hash_array(np.where(np.isnan(numbers), np.nan, numbers + 0.0))
-
-
-def _label_hashes(values: pd.Series) -> np.ndarray:
-    positions, texts = to_labels(values)
-    return pd.util.hash_array(np.array(texts, object), categorize=False)[positions]

@@ -236,6 +236,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         (encoding,) = self.predictor_.schema.encodings
         self.n_components_ = self._n_features_out = self.predictor_.dim
         self.n_features_in_ = len(encoding.columns)
+        self.response_kinds_ = self.predictor_.schema.response.kinds
         self.__dict__.pop("feature_names_in_", None)
         if encoding.named:
             self.feature_names_in_ = np.array([c.name for c in encoding.columns], dtype=object)
@@ -267,6 +268,7 @@ class MSRLTransformer(Estimator):
         mutual_information_: The held-out estimate of I(R; Y), in nats.
         found_information_: False if that estimate is no more than chance could give.
         n_components_: The dimension of R.
+        response_kinds_: How each column of y was read: "continuous" or "categorical".
         history_: The logs of training, by name.
         dimension_selection_: The result of `select_dimension`, or None.
     """

@@ -16,7 +16,6 @@ from keras_msrl.data.columns import Table, as_table
 from keras_msrl.data.dataset import Dataset, Kinds, the_table
 from keras_msrl.data.rows import Rows, as_rows, as_validation
 from keras_msrl.data.splits import assign_folds
-from keras_msrl.data.weights import effective_rows
 from keras_msrl.estimators.settings import Settings
 from keras_msrl.layers.options import as_columns
 from keras_msrl.prediction.significance import verdict_withheld, warn_if_nothing_found
@@ -129,8 +128,7 @@ def choose_dimension(
     dim, curve = bisect(information_by_fold, upper, tolerance)
     dims = np.array(sorted(curve))
     scores = np.array([curve[each] for each in dims])
-    rows = effective_rows(tested.weight, len(tested))
-    found = not warn_if_nothing_found(scores.mean(axis=1).max(), rows)
+    found = not warn_if_nothing_found(scores.mean(axis=1).max(), tested.independent_count)
     errors = scores.std(axis=1, ddof=1) / np.sqrt(folds)
     return DimensionSelection(dim if found else 1, dims, scores.mean(axis=1), errors, found)
 

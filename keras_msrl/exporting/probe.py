@@ -62,6 +62,8 @@ def _numbers(graph: Graph, encoding: Encoding, rng: np.random.Generator) -> np.n
             numbers[..., index] = rng.choice(known, shape[:-1])
         elif column.kind == "date":
             numbers[..., index] = numbers[..., index].round().clip(-MAX_SECONDS, MAX_SECONDS)
+    for index, code in zip(encoding.coded, encoding.codes, strict=True):
+        numbers[rng.integers(ROWS), index] = code
     if encoding.allows_gaps:
         numbers[rng.random(shape) < 0.05] = np.nan
     return numbers

@@ -20,7 +20,7 @@ BINS, CURVES = 16, 3
 # Adam moves every weight at about one pace. These factors make that faster or slower.
 SCALE_RATE, MIX_RATE = 6.0, 3.0
 GAINS = (1.0, 0.3)  # Of the first and last layers' draws.
-CURVE_PENALTY = 0.2  # The input penalty's weight on a feature's curves.
+CURVE_PENALTY = 0.28  # The input penalty's weight on a feature's curves.
 
 
 @dataclass

@@ -482,6 +482,7 @@ class MSRL(keras.Model):
             is_unseen = goes_on and (sizes.members == 1 or self.representer.has_folds)
         sample = data.encode(schema, sizes.members, is_unseen=is_unseen)
         check_workers_agree(self.strategy, sample.batch)
+        data.warn_of_oddities(schema.response, self.response if was_trained else None)
         study = None
         if own.representer is None:
             study = reading.study(sizes, schema.response, sample, rows, was_trained)
@@ -569,7 +570,12 @@ class MSRL(keras.Model):
     def _evaluator(self) -> Evaluator:
         rows, test = chunk_rows(self.schema), self.make_test_function()
         return Evaluator(
-            test, rows, self._state.metrics, self._read_predictor, self._state.finaliser
+            test,
+            rows,
+            self._state.metrics,
+            self.response,
+            self._read_predictor,
+            self._state.finaliser,
         )
 
     @property

@@ -149,7 +149,7 @@ def _shaped(encoding: Encoding, spec: keras.KerasTensor | None, reads_text: bool
     if width is None or not encoding.widths[0] or len(encoding.row_shape) > 1:
         return encoding
     # What the encoding adds of its own accord gives way to a width that the user has stated.
-    plain = replace(without_category_means(encoding), flagged=[])
+    plain = replace(without_category_means(encoding), flagged=[], coded=[], codes=[])
     for each in (encoding, plain, replace(plain, cycle_columns=[], cycle_periods=[])):
         if each.widths[0] == width:
             return each

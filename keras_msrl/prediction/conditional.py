@@ -12,7 +12,9 @@ from keras_msrl._utils.tensors import Namespace, Tensor
 from keras_msrl.data.columns import row_slices
 from keras_msrl.data.grid import Grid
 from keras_msrl.data.responses import Classes, Response, is_present
+from keras_msrl.data.weights import Weights, or_ones
 from keras_msrl.prediction import formulas
+from keras_msrl.prediction.shift import Shift
 
 # Held-out information mixes in this share of the marginal, so that one surprise cannot sink it.
 MARGINAL_SHARE = 1e-3
@@ -202,6 +204,32 @@ class Conditional:
             for at in row_slices(len(self._inputs), RATIO_ROWS)
         ]
         return np.hstack(chunks).T
+
+    def information(self, y: Any, weight: Weights = None) -> np.ndarray:
+        """Nats about each column, as a lower bound. NaN for a column that no row has.
+
+        A shift of y alone would raise the ratio to its training distribution. So where one is
+        suspected, the ratio is to the mean of these rows' own conditional distributions.
+        """
+        log_ratios, weight = np.log(self.density_ratios(y)), or_ones(weight, len(self._inputs))
+        nats = np.full(len(self._models), np.nan)
+        for at, (model, seen) in enumerate(zip(self._models, self._response.read(y), strict=True)):
+            if (counts := is_present(seen)).any():
+                own = log_ratios[counts, at]
+                if Shift.of(model.summary, seen, weight).is_suspected:
+                    own = own - np.log(self._mean_ratios(model, seen, weight * counts))[counts]
+                nats[at] = np.average(own, weights=weight[counts])
+        return nats
+
+    def _mean_ratios(self, model: ColumnModel, seen: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """For each y, the mean of its density ratio over all the rows' r."""
+        total, summary = np.zeros(len(model.summary.shares)), model.summary
+        for rows in row_slices(len(self._inputs), CHUNK_ROWS):
+            total += weight[rows] @ model.probabilities(np, model.critic(np, self._inputs[rows]))
+        ratios = (1 - MARGINAL_SHARE) * total / weight.sum() / summary.shares + MARGINAL_SHARE
+        if isinstance(summary, Grid):
+            return ratios[summary.locate(seen)]
+        return np.where(seen >= 0, ratios[np.maximum(seen, 0)], 1.0)
 
     def _per_class_column(self, read: Callable[[Any], np.ndarray]) -> Any:
         results = [read(model) for model in models_with_classes(self._models)]

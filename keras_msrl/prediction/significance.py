@@ -24,7 +24,7 @@ def verdict_withheld() -> Iterator[None]:
 
 def is_nothing_found(information: float, rows: float) -> bool:
     # rows * information is a log likelihood ratio: by chance it passes 4 less than once in 50.
-    return information <= max(0.02, 4 / rows)
+    return information <= 4 / rows
 
 
 def warn_if_nothing_found(information: float, rows: float) -> bool:

@@ -8,14 +8,18 @@ import keras
 import numpy as np
 
 from keras_msrl.data.batch import Batch
+from keras_msrl.data.columns import sample_rows
+from keras_msrl.data.responses import Response
 from keras_msrl.data.weights import or_ones
 from keras_msrl.prediction.predictor import Predictor
+from keras_msrl.prediction.shift import is_any_shifted
 from keras_msrl.training.finalising import Finaliser
 from keras_msrl.training.loop import Scores
 from keras_msrl.training.metrics import Metrics
 from keras_msrl.training.sources import Encoded, Source, take_batch, with_unit_weights
 
 METRIC_ROWS = 2000  # Of the training rows.
+SHIFT_ROWS = 4000
 
 
 @dataclass
@@ -23,6 +27,7 @@ class Evaluator:
     test: Callable[[Batch], dict[str, np.ndarray]]  # `test_step`, compiled.
     chunk_rows: int
     metrics: Metrics
+    response: Response
     predictor: Callable[[], Predictor]  # As the model stands when it is called.
     finaliser: Finaliser | None  # During a `fit`.
 
@@ -34,8 +39,9 @@ class Evaluator:
         predictor = self._tuned_predictor() if self.metrics else None
         self.metrics.reset()
         totals: Counter = Counter()
-        mass, step, logs = 0.0, 0, {}
+        mass, step, logs, sample = 0.0, 0, {}, None
         for buffer in source.buffers():
+            sample = sample or buffer.take(sample_rows(np.arange(len(buffer.rows)), SHIFT_ROWS))
             chunks = -(-len(buffer.rows) // self.chunk_rows)
             weight = or_ones(buffer.rows.weight, len(buffer.rows))
             for start in range(chunks):
@@ -50,8 +56,10 @@ class Evaluator:
                 callbacks.on_test_batch_end(step - 1, logs)
             if predictor is not None:
                 self._observe(predictor, buffer)
-        if not step:
+        if not step or sample is None:
             raise ValueError("There are no rows to evaluate.")
+        if is_any_shifted(self.response, sample.rows):
+            logs["information"] = min(logs["information"], self._information_within(sample))
         logs |= self.metrics.result()
         callbacks.on_test_end(logs)
         return logs
@@ -82,6 +90,12 @@ class Evaluator:
         if self.finaliser is not None:
             self.finaliser.update(calibrate=False)
         return self.predictor()
+
+    def _information_within(self, sample: Encoded) -> float:
+        """`test_step` compares with the response's distribution in training. This does not."""
+        predictor = self._tuned_predictor()
+        law = predictor.conditional_on(predictor.critic_inputs_of(sample.batch))
+        return float(np.nansum(law.information(sample.rows.y, sample.rows.weight)))
 
     def _observe(self, predictor: Predictor, buffer: Encoded) -> None:
         inputs, rows = predictor.critic_inputs_of(buffer.batch), buffer.rows

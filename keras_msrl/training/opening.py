@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from keras_msrl.data import splits
 from keras_msrl.data.rows import ClassWeights, as_rows, as_validation
 from keras_msrl.training.sources import ArraySource, Source
 from keras_msrl.training.streams import StreamSource, inputs_of, is_stream
@@ -26,16 +27,16 @@ def open_source(
 def open_validation(data: Any, class_weight: ClassWeights, steps: int | None) -> Source | None:
     if is_stream(data):
         return open_source(data, None, None, class_weight, steps, "validation_steps")
-    return None if data is None else ArraySource(as_validation(data, class_weight))
+    return (
+        None if data is None else ArraySource(splits.with_units(as_validation(data, class_weight)))
+    )
 
 
 def split_off_last(source: Source, share: float) -> tuple[Source, Source]:
-    """The last rows are held out, unshuffled, as everywhere in Keras."""
     if not source.is_fixed or not 0 < share < 1:
         raise ValueError(f"`validation_split` needs arrays and a share below 1. Received: {share}")
-    rows = source.survey().rows
-    cut = int(len(rows) * (1 - share))
-    return ArraySource(rows.take(slice(cut))), ArraySource(rows.take(slice(cut, None)))
+    kept, last = splits.split_off_last(splits.with_units(source.survey().rows), share)
+    return ArraySource(kept), ArraySource(last)
 
 
 def parts_of(x: Any, steps: int | None, *, is_list: bool) -> Iterable[Any]:

@@ -13,7 +13,7 @@ from keras_msrl.data.batch import Batch
 from keras_msrl.data.columns import sample_rows
 from keras_msrl.data.rows import Rows
 from keras_msrl.data.schema import Schema
-from keras_msrl.data.weights import draw_in_proportion, effective_rows, unless_equal
+from keras_msrl.data.weights import draw_in_proportion, unless_equal
 from keras_msrl.training.plan import Plan
 
 BUFFER_VALUES = 2**24  # How much of a stream is held, and shuffled, at a time.
@@ -108,7 +108,7 @@ class ArraySource(Source):
     @cached_property
     def _survey(self) -> Survey:
         count = len(self._rows)
-        return Survey(self._rows, count, effective_rows(self._rows.weight, count))
+        return Survey(self._rows, count, self._rows.independent_count)
 
     def _surveyed(self) -> Encoded:
         return self._encoded

@@ -38,6 +38,8 @@ def test_scaling_keeps_order_and_gives_unit_spread(name):
 def test_grid_is_bounded_and_keeps_the_mean(name):
     values = SAMPLES[name]
     grid = learn_grid(values)
+    assert len(grid.slips) == (name == "one outlier")
+    values = values[~np.isin(values, grid.slips)]
     assert 2 <= len(grid.shares) <= 400
     np.testing.assert_allclose(np.bincount(grid.locate(values)) / len(values), grid.shares)
     assert grid.shares @ grid.means == pytest.approx(values.mean())
@@ -49,7 +51,10 @@ def test_grid_is_bounded_and_keeps_the_mean(name):
     ("y", "kinds"),
     [
         (np.arange(110) % 11 * 10, ["continuous"]),
-        (np.arange(100) % 5 + 1, ["continuous"]),
+        (np.arange(100) % 5 + 1, ["categorical"]),
+        (np.arange(100) % 5 + 18, ["continuous"]),
+        (np.repeat([1, 2, 3], [200, 20, 2]), ["continuous"]),
+        (np.arange(1, 100), ["continuous"]),
         (RNG.poisson(3, 2000), ["continuous"]),
         (np.arange(100.0) % 3, ["continuous"]),
         (np.arange(100) % 3, ["categorical"]),

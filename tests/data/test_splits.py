@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from keras_msrl.data.learn_response import learn_response
-from keras_msrl.data.splits import member_folds, split_units
+from keras_msrl.data.rows import as_rows
+from keras_msrl.data.splits import member_folds, with_units
 
 
 def folds_of(y, members, units=None, kind="auto"):
@@ -17,7 +18,7 @@ def test_folds_keep_duplicates_and_groups_together_and_leave_every_class_in(seed
     rng = np.random.default_rng(seed)
     originals, groups = rng.integers(0, 2000, 400), rng.integers(0, 200, 400)
     labels = rng.zipf(2, 400)
-    units = split_units(rng.normal(size=(2000, 3))[originals], groups)
+    units = with_units(as_rows(rng.normal(size=(2000, 3))[originals], labels), groups).units
     folds = folds_of(labels, members, units, "categorical")
     for tie in (originals, groups):
         assert pd.Series(folds).groupby(tie).nunique().max() == 1

@@ -7,7 +7,6 @@ from keras_msrl import __version__
 from keras_msrl.cli.report.quality import Quality, measure_quality
 from keras_msrl.cli.report.trial import Trial
 from keras_msrl.data.references import reference_name
-from keras_msrl.data.weights import effective_rows
 from keras_msrl.estimators.base import Estimator
 from keras_msrl.estimators.importance import permutation_importance
 from keras_msrl.prediction.significance import is_nothing_found
@@ -38,7 +37,9 @@ class Findings:
     out_of_fold: (
         bool  # Whether those are training rows, each as the member that left it out sees it.
     )
-    effective_test_rows: float  # As many unweighted rows would give figures as precise.
+    effective_test_rows: (
+        float  # As many independent, unweighted rows would give figures as precise.
+    )
     columns: dict[str, str]
     dim: int
     reference: str | None
@@ -95,7 +96,7 @@ def assess(estimator: Estimator, source: Source, training_rows: int, trial: Tria
         training_rows=training_rows,
         test_rows=len(test.rows),
         out_of_fold=trial.is_out_of_fold,
-        effective_test_rows=effective_rows(test.rows.weight, len(test.rows)),
+        effective_test_rows=test.rows.independent_count,
         columns={
             column.name: column.kind for column in estimator.predictor_.schema.encodings[0].columns
         },

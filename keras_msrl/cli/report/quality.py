@@ -77,7 +77,7 @@ class Quality:
 def measure_quality(trial: Trial) -> dict[str, Quality]:
     """By target. One that no test row has is left out."""
     response, test, qualities = trial.predictor.schema.response, trial.test.labelled, {}
-    log_ratios = np.log(trial.law.density_ratios(test.y))
+    nats = trial.law.information(trial.test.rows.y, test.weight)
     forecasts = [forecast(response, trial.law, interval) for interval in INTERVALS]
     # Solvers warn of constant columns and of slow last digits, which the reader cannot act on.
     # On a busy machine, the threads of these many small fits would wait for each other.
@@ -87,8 +87,7 @@ def measure_quality(trial: Trial) -> dict[str, Quality]:
         if (new := test.having(name)).any():
             y, own = Target.of(test, name), [each[name].take(new) for each in forecasts]
             others = {m: Baseline(b.inputs, b.predicted[new]) for m, b in baselines[name].items()}
-            nats = y.mean(log_ratios[new, at])
-            qualities[name] = _quality(own, trial.predictor.dim, nats, others, y)
+            qualities[name] = _quality(own, trial.predictor.dim, nats[at], others, y)
     return qualities
 
 

@@ -12,8 +12,9 @@ from keras_msrl.cli.labelled import Labelled
 from keras_msrl.data.batch import Batch
 from keras_msrl.data.columns import sample_rows
 from keras_msrl.data.dataset import the_table
+from keras_msrl.data.responses import Response, is_present
 from keras_msrl.data.rows import Rows, as_rows
-from keras_msrl.data.splits import member_folds
+from keras_msrl.data.splits import member_folds, with_units
 from keras_msrl.prediction.conditional import Conditional
 from keras_msrl.prediction.predictor import Predictor
 from keras_msrl.prediction.table_network import TableNetwork, by_member
@@ -25,15 +26,18 @@ MAX_BASELINE_ROWS = 50_000
 class Part:
     rows: Rows
     features: np.ndarray
-    targets: list[str]
+    response: Response
 
     @cached_property
     def labelled(self) -> Labelled:
         x, y = the_table(self.rows.gathered()), pd.DataFrame(self.rows.y)
-        return Labelled(pd.DataFrame(x), y.set_axis(self.targets, axis=1), self.rows.weight)
+        y = y.set_axis(self.response.names, axis=1)
+        for name, values in zip(y, self.response.read(self.rows.y), strict=True):
+            y[name] = y[name].where(is_present(values))  # A slip is a gap.
+        return Labelled(pd.DataFrame(x), y, self.rows.weight)
 
     def take(self, chosen: np.ndarray) -> "Part":
-        return Part(self.rows.take(chosen), self.features[chosen], self.targets)
+        return Part(self.rows.take(chosen), self.features[chosen], self.response)
 
 
 @dataclass
@@ -47,16 +51,16 @@ class Trial:
     @classmethod
     def of(cls, predictor: Predictor, training: Rows, test: Labelled | None) -> "Trial":
         """`training` is as the estimator had it."""
-        schema, targets = predictor.schema, predictor.schema.response.names
+        schema, response = predictor.schema, predictor.schema.response
         batch = schema.encode(training, is_training=True)
         if test is None:
             assert training.units is not None and isinstance(predictor.network, TableNetwork)
             folds = member_folds(training.units, batch.response, predictor.network.members)
-            known = Part(replace(training, folds=folds), _features(batch), targets)
+            known = Part(replace(training, folds=folds), _features(batch), response)
             tested = known.take(np.flatnonzero(folds >= 0))
         else:
-            known, rows = Part(training, _features(batch), targets), as_rows(*test)
-            tested = Part(rows, _features(schema.encode(rows)), targets)
+            known, rows = Part(training, _features(batch), response), with_units(as_rows(*test))
+            tested = Part(rows, _features(schema.encode(rows)), response)
         sample = sample_rows(np.arange(len(training)), MAX_BASELINE_ROWS)
         return cls(predictor, known.take(sample), tested)
 
