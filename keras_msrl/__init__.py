@@ -17,6 +17,7 @@ _HOMES = {
     "MSRLRegressor": "estimators.base",
     "MSRLTransformer": "estimators.base",
     "NothingFoundWarning": "prediction.significance",
+    "NoveltyWarning": "prediction.oddities",
     "ShiftWarning": "prediction.shift",
     "fit_best": "callbacks.restarts",
     "load": "estimators.base",

@@ -1,6 +1,5 @@
 """`msrl transform`, `predict` and `export`: using a result folder."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,9 @@ def representation(estimator: Estimator, x: pd.DataFrame) -> NamedColumns:
         yield f"R{number}", values
 
 
-def predictions(estimator: Estimator, x: pd.DataFrame, interval: float) -> NamedColumns:
+def predictions(
+    estimator: Estimator, x: pd.DataFrame, interval: float, novelty: bool
+) -> NamedColumns:
     response = estimator.predictor_.schema.response
     for name, result in forecast(response, estimator.conditional(x), interval).items():
         if isinstance(result, Chances):
@@ -34,6 +35,8 @@ def predictions(estimator: Estimator, x: pd.DataFrame, interval: float) -> Named
             yield f"{name}_predicted", result.mean
             yield f"{name}_low", result.low
             yield f"{name}_high", result.high
+    if novelty:
+        yield "novelty", estimator.novelty(x)
 
 
 def write_rows(
@@ -49,7 +52,7 @@ def write_rows(
     check_output_format(out)
     check_not_input(out, table)
     check_free(out, overwrite)
-    estimator = _load(folder)
+    estimator = load_result(folder)
     columns = {}
     if keep:  # Read apart, since a key may also be a predictor, which is not read as typed.
         keys = read_table(table, columns=keep, required=keep, text_columns=keep, **reading)
@@ -68,7 +71,7 @@ def run_export(
 ) -> None:
     check_not_input(out, folder, folder / MODEL)
     check_free(out, overwrite)
-    export_model(_load(folder), out, format, outputs or None)
+    export_model(load_result(folder), out, format, outputs or None)
     click.echo(f"Wrote {out}")
 
 
@@ -83,7 +86,7 @@ def export_model(
         raise click.ClickException(str(error)) from error
 
 
-def _load(folder: Path) -> Estimator:
+def load_result(folder: Path) -> Estimator:
     path = folder if folder.suffix == ".msrl" and folder.is_file() else folder / MODEL
     if not path.is_file():
         raise FileNotFoundError(f"{folder} holds no {MODEL}. Pass a folder that `msrl fit` wrote.")
@@ -93,13 +96,4 @@ def _load(folder: Path) -> Estimator:
 def _read_predictors(table: Path, columns: list[Column], reading: dict[str, Any]) -> pd.DataFrame:
     names = [column.name for column in columns]
     labels = {column.name: column.labels for column in columns if column.kind == "category"}
-    x = read_table(table, columns=names, required=names, categories=labels, **reading)
-    for name, known in labels.items():
-        present = x[name].dropna()
-        if len(unknown := present[~present.isin(known)]):
-            warnings.warn(
-                f"column {name!r}: {len(unknown):,} of {len(x):,} rows have a label that the model "
-                f"does not know, such as {unknown.iloc[0]!r}. It counts as an average label.",
-                stacklevel=2,
-            )
-    return x
+    return read_table(table, columns=names, required=names, categories=labels, **reading)

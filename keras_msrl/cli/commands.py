@@ -58,6 +58,9 @@ _targets = _columns("--target", "targets", required=True, help="The response. Ma
 _drop = _columns("--drop", help="Leave a column out.")
 _categorical = _columns("--categorical", help="Read a column of numbers or dates as labels.")
 _keep = _columns("--keep", help="Copy a key column to the output, as typed.")
+_weight = click.option(
+    "--weight", metavar="COL", help="How much each row counts, such as a survey weight."
+)
 _overwrite = click.option("--overwrite", is_flag=True, help="Replace an earlier result.")
 _seed = click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Fixes every draw."
@@ -93,7 +96,7 @@ def demo(**options: Any) -> None:
 @_categorical
 @_columns("--use", help="Use a column although it looks like a row id.")
 @click.option("--group", metavar="COL", help="Hold out whole groups of rows, such as patients.")
-@click.option("--weight", metavar="COL", help="How much each row counts, such as a survey weight.")
+@_weight
 @click.option(
     "--validation", type=_PATH, metavar="TABLE", help="Take the held-out rows from this table."
 )
@@ -154,13 +157,28 @@ def transform(**options: Any) -> None:
     metavar="SHARE",
     help="The share of outcomes that an interval should hold.",
 )
+@click.option("--novelty", is_flag=True, help="Add how unusual each row is, from 0 to 1.")
 @_overwrite
 @_reading_options
-def predict(interval: float, **options: Any) -> None:
+def predict(interval: float, novelty: bool, **options: Any) -> None:
     """Write predictions, with intervals or class probabilities."""
     from keras_msrl.cli.applying import predictions, write_rows
 
-    write_rows(lambda estimator, x: predictions(estimator, x, interval), **options)
+    write_rows(lambda estimator, x: predictions(estimator, x, interval, novelty), **options)
+
+
+@main.command()
+@_folder
+@_table
+@_weight
+@click.option("--out", type=_PATH, metavar="FILE", help="Also write every figure, as JSON.")
+@_overwrite
+@_reading_options
+def evaluate(**options: Any) -> None:
+    """Test the model in DIR on TABLE, and show how its columns have drifted."""
+    from keras_msrl.cli.evaluating import run_evaluate
+
+    run_evaluate(**options)
 
 
 @main.command()
@@ -171,7 +189,7 @@ def predict(interval: float, **options: Any) -> None:
 @click.option(
     "--output",
     "outputs",
-    type=click.Choice(["representation", "prediction", "quantiles", "probabilities"]),
+    type=click.Choice(["representation", "prediction", "quantiles", "probabilities", "novelty"]),
     multiple=True,
     help="What the file returns. May be repeated. Default: as in the files of `fit`.",
 )

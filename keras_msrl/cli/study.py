@@ -12,6 +12,8 @@ import pandas as pd
 from keras_msrl.cli.identifiers import has_identifier_name, is_row_id, is_whole
 from keras_msrl.cli.labelled import Labelled
 from keras_msrl.data.columns import kind_of
+from keras_msrl.data.responses import Classes
+from keras_msrl.data.schema import Schema
 from keras_msrl.tables import read_table
 
 
@@ -92,15 +94,34 @@ def read_like(study: Study, path: Path, reading: dict[str, Any]) -> Study:
     labels = {n: v.dropna().unique().tolist() for n, v in known.items() if kind_of(v) == "category"}
     group = None if study.groups is None else str(study.groups.name)
     left_out = _roles(group, None if study.weights is None else str(study.weights.name))
-    wanted = [*known.columns, *left_out]
-    frame = read_table(
-        path,
-        columns=wanted,
-        required=wanted,
-        categories=labels | dict.fromkeys(_roles(group, None), ()),
-        **reading,
-    )
-    return _divide(path, frame, list(study.y.columns), left_out)
+    labels |= dict.fromkeys(_roles(group, None), ())
+    return _read_known(path, reading, list(study.x), list(study.y), labels, left_out)
+
+
+def read_for(schema: Schema, path: Path, reading: dict[str, Any], weight: str | None) -> Study:
+    """A table with the columns and targets of a trained model."""
+    (encoding,), response = schema.encodings, schema.response
+    names = [column.name for column in encoding.columns]
+    if weight in (*names, *response.names):
+        raise ValueError(f"{weight!r} is a column of the model, so it cannot be --weight.")
+    labels = {column.name: column.labels for column in encoding.categorical}
+    for name, summary in zip(response.names, response.summaries, strict=True):
+        if isinstance(summary, Classes) and kind_of(pd.Series(summary.labels)) == "category":
+            labels[name] = summary.labels.tolist()
+    return _read_known(path, reading, names, response.names, labels, _roles(None, weight))
+
+
+def _read_known(
+    path: Path,
+    reading: dict[str, Any],
+    predictors: list[str],
+    targets: list[str],
+    labels: dict[str, Any],
+    left_out: dict[str, str],
+) -> Study:
+    wanted = [*predictors, *targets, *left_out]
+    frame = read_table(path, columns=wanted, required=wanted, categories=labels, **reading)
+    return _divide(path, frame, targets, left_out)
 
 
 def _roles(group: str | None, weight: str | None) -> dict[str, str]:

@@ -70,7 +70,7 @@ class Values(NamedTuple):
     numbers: Tensor  # Every column that is not a category, on the last axis.
     codes: list[Tensor]  # One for each category.
 
-    def take(self, rows: slice) -> "Values":
+    def take(self, rows: np.ndarray | slice) -> "Values":
         return Values(self.numbers[rows], [codes[rows] for codes in self.codes])
 
 
@@ -234,15 +234,22 @@ class Encoding:
         is_plain = not (self.scaled or self.allows_gaps) and self.widths == (table.shape[-1], 0)
         return is_ready and is_plain
 
-    def _numbers(self, free: list[int], xp: Namespace, values: Values) -> Tensor:
-        numbers = values.numbers
+    def filled(self, xp: Namespace, numbers: Tensor) -> Tensor:
+        """With the centre in place of each gap, and of each code if the input is scaled."""
         if self.scaled or self.allows_gaps:
             numbers = xp.where(xp.isnan(numbers), self.centre, numbers)
+        for codes in self._code_rows if self.scaled else ():
+            numbers = xp.where(xp.equal(numbers, codes), self.centre, numbers)
+        return numbers
+
+    def softened(self, xp: Namespace, filled: Tensor) -> Tensor:
+        with np.errstate(over="ignore"):  # `soften` brings an overflow back.
+            return soften(xp, (filled - self.centre) / self.spread)
+
+    def _numbers(self, free: list[int], xp: Namespace, values: Values) -> Tensor:
+        numbers = self.filled(xp, values.numbers)
         if self.scaled:
-            for codes in self._code_rows:
-                numbers = xp.where(xp.equal(numbers, codes), self.centre, numbers)
-            with np.errstate(over="ignore"):  # `soften` brings an overflow back.
-                numbers = soften(xp, (numbers - self.centre) / self.spread) * self.gain
+            numbers = self.softened(xp, numbers) * self.gain
         return numbers if len(free) == len(self.numeric) else xp.take(numbers, free, axis=-1)
 
     def _gaps(self, xp: Namespace, values: Values) -> Tensor:

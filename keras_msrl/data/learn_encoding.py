@@ -35,7 +35,8 @@ def learn_encoding(
     named = names_of(table) is not None and not is_flat
     if not is_table:
         table, rows = (table if rows is None else table[rows]).reshape(-1, width), None
-    columns, summaries = [], []
+    columns: list[Column] = []
+    summaries: list[tuple] = []
     coded: list[int] = []
     codes: list[float] = []
     for index, (_, whole) in enumerate(pd.DataFrame(table, copy=False).items()):

@@ -16,6 +16,7 @@ from keras_msrl.data.columns import Table, names_of
 from keras_msrl.data.encoding import Encoding, Values
 from keras_msrl.data.learn_encoding import column_names, learn_encoding
 from keras_msrl.data.learn_response import learn_response, widen_response
+from keras_msrl.data.novelty import Novelty, is_watched, learn_novelty, rows_for_novelty
 from keras_msrl.data.responses import Layout, Response
 from keras_msrl.data.rows import Inputs, Packing, Rows, as_inputs
 from keras_msrl.data.weights import unless_equal
@@ -37,11 +38,16 @@ class Schema:
     encodings: list[Encoding]
     packing: Packing  # How the inputs came, and so how the representer takes them.
     response: Response
+    novelty: Novelty | None = None  # None in format 1, and where no input is watched.
 
     @cached_property
     def featured(self) -> list[Encoding]:
         """The inputs that the representer sees: those that are not all context."""
         return [encoding for encoding in self.encodings if encoding.widths[0]]
+
+    @cached_property
+    def watched(self) -> list[Encoding]:
+        return list(filter(is_watched, self.encodings))
 
     @cached_property
     def _names(self) -> list[str]:
@@ -118,6 +124,32 @@ class Schema:
                 cross_fit_means(encoding, encoded, table, x.index, targets, rows.weight, rows.units)
         joined = np.hstack(context) if self.context_width else None
         return Batch(features, joined, response, rows.weight)
+
+    def with_novelty(self, rows: Rows) -> "Schema":
+        """For which `rows` are the ordinary ones."""
+        if not self.watched:
+            return self
+        rows = rows.sample(rows_for_novelty(sum(sum(each.widths) for each in self.watched)))
+        values = self.of_watched(self.read(self.select(rows.x).gathered()))
+        return replace(self, novelty=learn_novelty(self.watched, values, rows.units))
+
+    def novelty_of(self, xp: Namespace, values: Sequence[Values]) -> Tensor:
+        return self.checked_novelty()(xp, self.watched, self.of_watched(values))
+
+    def checked_novelty(self) -> Novelty:
+        if not self.watched:
+            raise ValueError("Novelty needs a table among the inputs, and one that is scaled.")
+        if self.novelty is None:
+            raise ValueError("A model of format 1 knows no novelty until it is fitted again.")
+        return self.novelty
+
+    def of_watched(self, values: Sequence[Values]) -> list[Values]:
+        return [own for e, own in zip(self.encodings, values, strict=True) if is_watched(e)]
+
+    @cached_property
+    def warned_of(self) -> set[tuple[str, str, str]]:
+        """The input, column and kind of each oddity that its user has been told of."""
+        return set()
 
     def widened(self, rows: Rows) -> "Schema":
         """For more training on `rows`, whose response may have new classes or a wider range."""

@@ -159,6 +159,11 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         table = self._check_new(X)
         return self.predictor_.conditional(table)
 
+    def novelty(self, X: Any) -> np.ndarray:
+        """For each row, the share of training rows that are more ordinary, from 0 to 1."""
+        table = self._check_new(X)
+        return self.predictor_.novelty(table)
+
     def permutation_importance(
         self,
         X: Any,
@@ -197,8 +202,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     ) -> None:
         """Write "onnx" or "tf_saved_model", with one input per column, or "x" for an array.
 
-        `outputs` are any of "representation", "prediction", "quantiles" and "probabilities". By
-        default they are R and what the estimator predicts. `quantiles` are the third's levels.
+        `outputs` are any of "representation", "prediction", "quantiles", "probabilities" and
+        "novelty". By default they are R and what the estimator predicts. `quantiles` are levels.
         """
         check_is_fitted(self)
         from keras_msrl.exporting import Graph, Outputs, export

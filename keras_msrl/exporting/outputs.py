@@ -18,7 +18,7 @@ from keras_msrl.prediction.conditional import (
 )
 from keras_msrl.prediction.predictor import Predictor
 
-OUTPUTS = ("representation", "prediction", "quantiles", "probabilities")
+OUTPUTS = ("representation", "prediction", "quantiles", "probabilities", "novelty")
 
 
 @dataclass
@@ -35,6 +35,8 @@ class Outputs:
         for name in self.wanted:
             check_choice("outputs", name, OUTPUTS)
         self.levels = check_levels(self.levels).reshape(-1).tolist()
+        if "novelty" in self.wanted:
+            self.predictor.schema.checked_novelty()
         models = self.predictor.models
         has_means = "prediction" in self.wanted or "quantiles" in self.wanted
         self._with_means = models_with_means(models) if has_means else []
@@ -57,6 +59,8 @@ class Outputs:
             parts = [model.quantiles(xp, chances, self.levels) for model, _, chances in laws]
             joined = xp.concatenate(parts, axis=1)
             found["quantiles"] = xp.reshape(joined, (*shape, len(self.levels)))
+        if "novelty" in self.wanted:
+            found["novelty"] = self.predictor.schema.novelty_of(xp, values)
         return found
 
     def metadata(self) -> dict[str, Any]:

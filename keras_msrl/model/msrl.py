@@ -482,6 +482,7 @@ class MSRL(keras.Model):
             is_unseen = goes_on and (sizes.members == 1 or self.representer.has_folds)
         sample = data.encode(schema, sizes.members, is_unseen=is_unseen)
         check_workers_agree(self.strategy, sample.batch)
+        schema = schema.with_novelty(sample.rows)
         data.warn_of_oddities(schema.response, self.response if was_trained else None)
         study = None
         if own.representer is None:
@@ -659,6 +660,12 @@ class MSRL(keras.Model):
         parts = opening.parts_of(x, None, is_list=self.schema.packing == "list")
         return predictor.conditional_on(np.concatenate(list(map(predictor.infer, parts))))
 
+    def novelty(self, x: Any) -> np.ndarray:
+        """For each row, the share of training rows that are more ordinary, from 0 to 1."""
+        self._check_trained()
+        parts = opening.parts_of(x, None, is_list=self.schema.packing == "list")
+        return np.concatenate(list(map(self._read_transformer().novelty, parts)))
+
     def export(
         self,
         filepath: str | os.PathLike[str],
@@ -670,8 +677,8 @@ class MSRL(keras.Model):
     ) -> None:
         """Write "onnx" or "tf_saved_model", which takes raw inputs and needs no Keras.
 
-        `outputs` are any of "representation", "prediction", "quantiles" and "probabilities", and
-        `quantiles` are the levels of the third.
+        `outputs` are any of "representation", "prediction", "quantiles", "probabilities" and
+        "novelty". `quantiles` are the levels of the third.
         """
         if keras.backend.backend() != "tensorflow":
             raise ValueError(

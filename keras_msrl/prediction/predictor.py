@@ -16,6 +16,7 @@ from keras_msrl.data.schema import Features, Schema
 from keras_msrl.prediction import formulas
 from keras_msrl.prediction.calibration import Calibration
 from keras_msrl.prediction.conditional import ColumnModel, Conditional
+from keras_msrl.prediction.oddities import warn_of_oddities
 
 READ_ROWS = 2**14  # Many, as each column of a data frame has a fixed cost.
 READ_VALUES = 2**22
@@ -52,6 +53,9 @@ class Predictor:
 
     def conditional(self, x: Any) -> Conditional:
         return self.conditional_on(self.infer(x))
+
+    def novelty(self, x: Any) -> np.ndarray:
+        return np.concatenate(list(self._chunks(x, self.schema.novelty_of, warns=False)))
 
     def infer(self, x: Any) -> np.ndarray:
         """`critic_inputs` of raw rows."""
@@ -94,12 +98,16 @@ class Predictor:
         x: Any,
         function: Callable[[Namespace, list[Values]], np.ndarray],
         most_rows: int | None = None,
+        *,
+        warns: bool = True,
     ) -> Iterator[np.ndarray]:
         function = one_blas_thread(function)
         size = most_rows or self.network.chunk_rows
         chunks_at_once = min(READ_ROWS, READ_VALUES // self.schema.values_per_row) // size
         for part in self.schema.select(x).chunks(size * max(1, chunks_at_once)):
             values = self.schema.read(part)
+            if warns:
+                warn_of_oddities(self.schema, part, values)
             if len(part) <= size:
                 yield function(np, values)
                 continue

@@ -14,6 +14,7 @@ from keras_msrl.data.weights import Weights, effective_rows, or_ones
 GROUP_SCORES = np.arange(-2.5, 3)  # Normal scores that part the bins into groups.
 MIN_EXPECTED_ROWS = 10  # Rarer classes are pooled.
 SUSPECT_LEVEL, CERTAIN_LEVEL = 0.05, 1e-3
+LEAST_SHARE = 1e-6
 MIN_NAMED_NATS = 0.05
 
 
@@ -44,12 +45,21 @@ class Shift(NamedTuple):
             groups = (middles * max(2, rows / MIN_EXPECTED_ROWS)).astype(int)
         wanted = np.bincount(groups, summary.shares)
         found = np.bincount(groups[observed], weight / weight.sum(), len(wanted))
-        return cls(float(rel_entr(found, wanted).sum()), np.count_nonzero(wanted), rows)
+        return cls.between(found, wanted, rows)
+
+    @classmethod
+    def between(cls, found: np.ndarray, wanted: np.ndarray, rows: float) -> "Shift":
+        """From two sets of shares. A group that training lacked counts as very rare."""
+        nats = rel_entr(found, np.maximum(wanted, LEAST_SHARE)).sum()
+        return cls(float(nats), int(np.count_nonzero(found + wanted)), rows)
 
     def p_value(self, training_rows: float = np.inf) -> float:
         """Of the G-test. Few `training_rows` give shares that are uncertain themselves."""
         statistic = 2 * max(self.nats, 0.0) / (1 / self.rows + 1 / training_rows)
         return float(chdtrc(max(self.groups - 1, 1), statistic))
+
+    def is_notable(self, training_rows: float) -> bool:
+        return self.nats > MIN_NAMED_NATS and self.p_value(training_rows) < CERTAIN_LEVEL
 
     @property
     def is_suspected(self) -> bool:
@@ -68,7 +78,7 @@ def warn_of_shifts(response: Response, rows: Rows, training_rows: int, where: st
     ):
         shift = Shift.of(summary, observed, rows.weight)
         shift = shift._replace(rows=min(shift.rows, rows.independent_count))
-        if shift.nats > MIN_NAMED_NATS and shift.p_value(training_rows) < CERTAIN_LEVEL:
+        if shift.is_notable(training_rows):
             change = _change(summary, observed, or_ones(rows.weight, len(rows)))
             message = f"Response {name!r} has shifted from the model's training rows to {where}"
             warnings.warn(f"{message}: {change}.", ShiftWarning, stacklevel=3)

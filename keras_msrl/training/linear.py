@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
 from keras_msrl._utils.blas import one_blas_thread
+from keras_msrl.data.axes import Axes
 from keras_msrl.data.batch import Batch
 from keras_msrl.data.responses import Response
 from keras_msrl.data.weights import or_ones
@@ -17,7 +17,6 @@ MILD_PENALTY = 5e-3  # A network finds the directions that this leaves, but not 
 MAX_ITERATIONS = 40
 MAX_OUTPUTS = 64
 MAX_SCORES = 400_000  # Rows times outputs times members.
-MIN_VARIANCE = 1e-9
 
 
 class Likelihood:
@@ -55,30 +54,6 @@ class Likelihood:
             losses += weight * (np.log(total[..., 0, :]) - np.sum(logits * one_hot, axis=-2))
             slopes[..., span, :] = (odds / total - one_hot) * weight
         return losses, slopes
-
-
-class Axes(NamedTuple):
-    """Principal axes, the widest first."""
-
-    centre: np.ndarray
-    directions: np.ndarray  # (rank, features)
-    variances: np.ndarray
-
-    @classmethod
-    def of(cls, features: np.ndarray) -> "Axes":
-        centre = features.mean(axis=0, dtype=np.float64)
-        scaled = (features - centre) / np.sqrt(len(features))
-        is_wide = scaled.shape[1] > len(scaled)
-        variances, vectors = np.linalg.eigh(scaled @ scaled.T if is_wide else scaled.T @ scaled)
-        order = np.flatnonzero(variances > MIN_VARIANCE)[::-1]
-        variances, vectors = variances[order], vectors.T[order]
-        directions = vectors @ scaled / np.sqrt(variances)[:, None] if is_wide else vectors
-        return cls(centre, directions, variances)
-
-    def on_features(self, kernel: np.ndarray, bias: np.ndarray | float = 0.0) -> np.ndarray:
-        """A map of the axes' scores, as one of the features followed by a 1."""
-        slopes = kernel @ self.directions
-        return np.concatenate([slopes, bias - slopes @ self.centre[:, None]], axis=-1)
 
 
 @dataclass

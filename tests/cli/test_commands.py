@@ -145,9 +145,39 @@ def test_one_row_with_a_gap_and_an_unknown_label(result, tmp_path):
     (tmp_path / "new.csv").write_text("site;noise;dose (mg)\n99;NA;0,5\n")
     run = msrl("predict", result, tmp_path / "new.csv", "--out", tmp_path / "p.csv")
     (warning,) = run.stderr.splitlines()
-    assert warning.startswith("Warning: column 'site'") and "'99'" in warning
+    assert warning.startswith("Warning: Column 'site'") and "'99'" in warning
     written = pd.read_csv(tmp_path / "p.csv")
     assert len(written) == 1 and written.notna().all(axis=None)
+
+
+def test_predict_flags_rows_in_another_unit(result, tmp_path):
+    new = make_frame(40, seed=1)
+    new.loc[:19, "dose (mg)"] = 1000 * (1 + new["dose (mg)"].abs())
+    new.to_csv(tmp_path / "new.csv", index=False)
+    run = msrl("predict", result, tmp_path / "new.csv", "--novelty", "--out", tmp_path / "p.csv")
+    assert "'dose (mg)': 20 of 40 rows have a value far outside" in run.stderr
+    found = pd.read_csv(tmp_path / "p.csv")["novelty"]
+    assert found[:20].min() > 0.99 and found[20:].median() < 0.8
+
+
+def test_evaluate_gives_the_figures_of_a_new_table_and_names_its_drift(result, tmp_path):
+    new = make_frame(1500, seed=1).assign(noise=lambda x: x["noise"] + 1, w=lambda x: x["patient"])
+    new.to_csv(table := tmp_path / "new.csv", index=False)
+    run = msrl("evaluate", result, table, "--weight", "w", "--out", out := tmp_path / "e.json")
+    assert "Columns that have drifted: 1 of 3." in run.stdout and "shifted" not in run.stderr
+    found, law = (
+        json.loads(out.read_text()),
+        keras_msrl.load(result / "model.msrl").conditional(new),
+    )
+    squares = np.average((law.mean()[:, 0] - new["effect"]) ** 2, weights=new["w"])
+    assert found["targets"]["effect"]["scores"]["MSRL"]["rmse"] == pytest.approx(squares**0.5)
+    assert found["targets"]["outcome"]["scores"]["MSRL"]["accuracy"] > 0.85
+    assert found["drift"]["noise"]["moved_share"] == pytest.approx(0.383, abs=0.06)
+    assert "exists" in refusal("evaluate", result, table, "--out", out)
+    new.assign(effect=new["effect"] + 5).to_csv(table, index=False)
+    assert "'effect' has shifted" in msrl("evaluate", result, table).stderr
+    new.drop(columns="outcome").to_csv(table, index=False)
+    assert "'outcome'" in refusal("evaluate", result, table)
 
 
 def test_export_writes_a_file_once(result, tmp_path):

@@ -53,7 +53,17 @@ def test_two_frames_with_the_same_columns(check):
 
     model, new = trained(both(200, 0), shops(200)[1]), both(ROWS, 5)
     feed = pd.concat([table.add_prefix(f"{name}.") for name, table in new.items()], axis=1)
-    check(model, feed, {"representation": model.predict(new)})
+    expected = {"representation": model.predict(new), "novelty": model.novelty(new)}
+    check(model, feed, expected, outputs=list(expected))
+
+
+def test_codes_and_novelty(check):
+    x = np.random.default_rng(0).normal(5, 1, size=(ROWS, 3))
+    x[::3, 0], x[1::3, 0], x[300::7, 1], x[300::11, 2] = -999, np.nan, np.nan, 0
+    model = trained(x[:300], x[:300, 1])
+    assert model.schema.encodings[0].codes == [-999]
+    expected = {"representation": model.predict(x), "novelty": model.novelty(x)}
+    check(model, {"x": x}, expected, outputs=list(expected))
 
 
 @pytest.mark.parametrize("is_functional", [True, False])
@@ -103,7 +113,8 @@ def test_hashing_goes_into_a_saved_model_and_is_named_for_onnx(tmp_path):
 def test_text_columns_alone(check):
     (table, y), new = shops(200), shops(ROWS, seed=1)[0][["site", "shop"]]
     model = trained(table[["site", "shop"]], y)
-    check(model, new, {"representation": model.predict(new)}, verbose=False)
+    expected = {"representation": model.predict(new), "novelty": model.novelty(new)}
+    check(model, new, expected, outputs=list(expected), verbose=False)
 
 
 @pytest.mark.parametrize("is_keras", [True, False])

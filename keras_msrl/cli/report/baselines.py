@@ -1,5 +1,6 @@
 """What other methods predict for the test rows, from the training rows that the model had."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from keras_msrl.cli.report.trial import Part, Trial
 from keras_msrl.data.columns import to_numbers
@@ -33,6 +35,19 @@ class Baseline(NamedTuple):
 
 def predict_baselines(trial: Trial) -> dict[str, dict[str, Baseline]]:
     """By target, and then by method."""
+    # Solvers warn of constant columns and of slow last digits, which the reader cannot act on.
+    # On a busy machine, the threads of these many small fits would wait for each other.
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+        return _predict_all(trial)
+
+
+def usual_value(summary: Grid | Classes, rows: int) -> np.ndarray:
+    """The training mean, or the classes' shares, for each of `rows`."""
+    usual = summary.shares if isinstance(summary, Classes) else summary.shares @ summary.means
+    return np.broadcast_to(usual, (rows, *np.shape(usual)))
+
+
+def _predict_all(trial: Trial) -> dict[str, dict[str, Baseline]]:
     response, features = trial.predictor.schema.response, trial.known.features
     dim = min(trial.predictor.dim, np.linalg.matrix_rank(features - features.mean(axis=0)))
     found: dict[str, dict[str, Baseline]] = {name: {} for name in response.names}
@@ -79,8 +94,7 @@ def _predicted(
         summary if isinstance(summary, Classes) else None,
     )
     if not has_target.any():
-        guess = summary.shares if isinstance(summary, Classes) else np.array(summary.centre)
-        return np.stack([guess] * len(new))
+        return usual_value(summary, len(new))
     values, weight = (
         known.labelled.y[name].dropna(),
         or_ones(known.rows.weight, len(old))[has_target],

@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 
 from keras_msrl import __version__
+from keras_msrl.cli.report.baselines import predict_baselines
 from keras_msrl.cli.report.quality import Quality, measure_quality
 from keras_msrl.cli.report.trial import Trial
 from keras_msrl.data.references import reference_name
@@ -34,9 +35,7 @@ class Findings:
     source: Source
     training_rows: int
     test_rows: int
-    out_of_fold: (
-        bool  # Whether those are training rows, each as the member that left it out sees it.
-    )
+    out_of_fold: bool  # Whether those are training rows, each seen by the member that left it out.
     effective_test_rows: (
         float  # As many independent, unweighted rows would give figures as precise.
     )
@@ -78,7 +77,7 @@ class Findings:
             figure = f"accuracy {own['Accuracy']}" if is_class else f"RMSE {own['RMSE']}"
             lines.append(
                 f"{name}: {figure} on {_counted(quality.rows, noun)}. "
-                f"{_AGAINST_LINEAR[quality.against_linear]} a linear model on all columns."
+                f"{_AGAINST_LINEAR[str(quality.against_linear)]} a linear model on all columns."
             )
         if self.effective_test_rows < FEW_TEST_ROWS:
             lines.append("With so few test rows, these figures are rough.")
@@ -104,7 +103,7 @@ def assess(estimator: Estimator, source: Source, training_rows: int, trial: Tria
         reference=reference_name(estimator.reference),
         found_information=bool(estimator.found_information_),
         validation_information=float(estimator.mutual_information_),
-        targets=measure_quality(trial),
+        targets=measure_quality(trial.law, test, trial.predictor.dim, predict_baselines(trial)),
         importance=permutation_importance(trial.predictor, test.rows, test.features).to_dict(
             "index"
         ),

@@ -9,7 +9,6 @@ from keras_msrl import __version__, plots
 from keras_msrl.cli.labelled import Labelled
 from keras_msrl.cli.report.findings import Findings
 from keras_msrl.cli.report.markup import Html, document, picture, table, tag
-from keras_msrl.cli.report.quality import INTERVAL
 from keras_msrl.cli.report.trial import Trial
 from keras_msrl.data.weights import draw_in_proportion
 from keras_msrl.estimators.base import Estimator
@@ -61,10 +60,7 @@ def _quality(findings: Findings) -> Iterator[Html]:
     for name, quality in findings.targets.items():
         yield tag("h3", name)
         yield table(quality.table(), css="scores")
-        note = f"R holds {quality.information:.2f} nats of information about this target."
-        if quality.interval_coverage is not None:
-            note += f" The {INTERVAL:.0%} intervals hold {quality.interval_coverage:.1%} of rows."
-        yield tag("p", note)
+        yield tag("p", quality.note())
         if name in list(findings.targets)[:MAX_PICTURED_TARGETS]:
             yield picture(plots.plot_calibration(**quality.calibration), f"Calibration of {name}")
             if quality.confusion is not None:

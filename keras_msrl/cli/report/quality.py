@@ -1,22 +1,21 @@
 """The model's figures on the test rows, beside those of the baselines."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
-from threadpoolctl import threadpool_limits
 
 from keras_msrl.cli.labelled import Labelled
-from keras_msrl.cli.report.baselines import ALL_COLUMNS, Baseline, predict_baselines
+from keras_msrl.cli.report.baselines import ALL_COLUMNS, Baseline
 from keras_msrl.cli.report.forecasts import Chances, Estimates, forecast
-from keras_msrl.cli.report.trial import Trial
+from keras_msrl.cli.report.trial import Part
 from keras_msrl.data.columns import to_numbers
 from keras_msrl.data.responses import plain_labels
 from keras_msrl.data.weights import effective_rows, or_ones
 from keras_msrl.plots import MAX_CLASSES
+from keras_msrl.prediction.conditional import Conditional
 
 INTERVAL = 0.9
 INTERVALS = (0.25, 0.5, 0.75, INTERVAL)  # Those of the calibration curve.
@@ -56,7 +55,7 @@ class Quality:
     rows: int  # The test rows that have this target.
     information: float  # In nats.
     scores: dict[str, dict[str, float | None]]  # By method, then by measure.
-    against_linear: str  # "better", "worse" or "level", against ALL_COLUMNS.
+    against_linear: str | None  # "better", "worse" or "level", against any ALL_COLUMNS.
     interval_coverage: float | None
     calibration: dict[str, list[float]]  # The chances "stated", and the shares "observed".
     confusion: dict[str, list] | None  # "labels", and "rows" by true and then predicted class.
@@ -73,21 +72,25 @@ class Quality:
         ]
         return pd.DataFrame(rows)
 
+    def note(self) -> str:
+        text = f"R holds {self.information:.2f} nats of information about this target."
+        if self.interval_coverage is not None:
+            text += f" The {INTERVAL:.0%} intervals hold {self.interval_coverage:.1%} of rows."
+        return text
 
-def measure_quality(trial: Trial) -> dict[str, Quality]:
-    """By target. One that no test row has is left out."""
-    response, test, qualities = trial.predictor.schema.response, trial.test.labelled, {}
-    nats = trial.law.information(trial.test.rows.y, test.weight)
-    forecasts = [forecast(response, trial.law, interval) for interval in INTERVALS]
-    # Solvers warn of constant columns and of slow last digits, which the reader cannot act on.
-    # On a busy machine, the threads of these many small fits would wait for each other.
-    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
-        baselines = predict_baselines(trial)
+
+def measure_quality(
+    law: Conditional, part: Part, dim: int, baselines: dict[str, dict[str, Baseline]]
+) -> dict[str, Quality]:
+    """By target. One that no row of `part` has is left out."""
+    response, test, qualities = part.response, part.labelled, {}
+    nats = law.information(part.rows.y, test.weight)
+    forecasts = [forecast(response, law, interval) for interval in INTERVALS]
     for at, name in enumerate(response.names):
         if (new := test.having(name)).any():
             y, own = Target.of(test, name), [each[name].take(new) for each in forecasts]
             others = {m: Baseline(b.inputs, b.predicted[new]) for m, b in baselines[name].items()}
-            qualities[name] = _quality(own, trial.predictor.dim, nats[at], others, y)
+            qualities[name] = _quality(own, dim, nats[at], others, y)
     return qualities
 
 
@@ -110,12 +113,13 @@ def _quality(
         held = [y.mean(_at_most(f.low, truth) & _at_most(truth, f.high)) for f in forecasts]
         kind, coverage = "continuous", held[-1]
         calibration, confusion = {"stated": list(INTERVALS), "observed": held}, None
+    linear = results.get(ALL_COLUMNS)
     return Quality(
         kind=kind,
         rows=len(y.values),
         information=max(0.0, float(information)),
         scores={m: {"inputs": methods[m].inputs, **own} for m, (own, _) in results.items()},
-        against_linear=_paired_verdict(results[OWN][1], results[ALL_COLUMNS][1], y),
+        against_linear=linear and _paired_verdict(results[OWN][1], linear[1], y),
         interval_coverage=coverage,
         calibration=calibration,
         confusion=confusion,
