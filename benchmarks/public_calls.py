@@ -74,6 +74,7 @@ def _estimators(frame: pd.DataFrame, y: np.ndarray, folder: Path) -> Calls:
         "`predict`": partial(fitted.predict, frame),
         "`predict_quantiles`": partial(fitted.predict_quantiles, frame),
         "`predict_proba`": partial(classifier.predict_proba, frame),
+        "`novelty`": partial(fitted.novelty, frame),
         "`permutation_importance`": partial(fitted.permutation_importance, frame, y),
         "`save`": partial(fitted.save, folder / "e.msrl"),
         "`load`": partial(keras_msrl.load, folder / "e.msrl"),

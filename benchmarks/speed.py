@@ -240,6 +240,7 @@ def command_seconds(rows: int) -> dict[str, float]:
             "fit t.csv --target y --out m",
             "transform m t.csv --out r.csv",
             "predict m t.csv --out p.csv",
+            "evaluate m t.csv",
             "export m --format onnx --out r.onnx",
             "mi t.csv --target y",
         ):

@@ -19,7 +19,7 @@ from sklearn.metrics import confusion_matrix, roc_auc_score
 from keras_msrl import MSRLClassifier, MSRLRegressor
 from keras_msrl.cli.labelled import Labelled
 from keras_msrl.cli.report import baselines, quality
-from keras_msrl.cli.report.findings import Source, assess
+from keras_msrl.cli.report.findings import Source, assess, report_quality
 from keras_msrl.cli.report.forecasts import Estimates
 from keras_msrl.cli.report.page import render_page
 from keras_msrl.cli.report.snippet import onnx_snippet
@@ -83,7 +83,7 @@ def test_auc_confusion_and_calibration_are_those_of_the_predictions(run):
     truth = run.test.y[TARGET].to_numpy(copy=True)
     truth[:20] = truth[:20][::-1]
     test = Labelled(run.test.x, pd.DataFrame({TARGET: truth}))
-    found = quality.measure_quality(Trial.of(run.estimator.predictor_, run.rows, test))[TARGET]
+    found = report_quality(Trial.of(run.estimator.predictor_, run.rows, test))[TARGET]
     chances, is_second = run.estimator.predict_proba(test.x)[:, 1], truth == LABELS[1]
     assert found.scores["MSRL"]["auc"] == pytest.approx(roc_auc_score(is_second, chances), abs=0.02)
     assert (
@@ -102,7 +102,7 @@ def test_out_of_fold_figures_are_not_those_of_memorised_rows():
     estimator = MSRLRegressor(max_steps=400, random_state=0)
     rows = estimator.learn(x[:200], y[:200], None, None, None, None)
     left_out, unseen = (
-        quality.measure_quality(Trial.of(estimator.predictor_, rows, test))["y"]
+        report_quality(Trial.of(estimator.predictor_, rows, test))["y"]
         for test in (None, Labelled(x[200:], y[200:].to_frame()))
     )
     assert left_out.rows == 200

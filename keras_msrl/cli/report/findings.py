@@ -103,11 +103,15 @@ def assess(estimator: Estimator, source: Source, training_rows: int, trial: Tria
         reference=reference_name(estimator.reference),
         found_information=bool(estimator.found_information_),
         validation_information=float(estimator.mutual_information_),
-        targets=measure_quality(trial.law, test, trial.predictor.dim, predict_baselines(trial)),
+        targets=report_quality(trial),
         importance=permutation_importance(trial.predictor, test.rows, test.features).to_dict(
             "index"
         ),
     )
+
+
+def report_quality(trial: Trial) -> dict[str, Quality]:
+    return measure_quality(trial.law, trial.test, trial.predictor.dim, predict_baselines(trial))
 
 
 def _counted(count: int, noun: str) -> str:
