@@ -165,7 +165,7 @@ def seeds() -> Part:
 
 def checks() -> Part:
     """Letters, small samples and a shuffled response."""
-    letters = [(measure.msrl, "letters", 4, mode, 0) for mode in MODES]
+    letters = [(measure.msrl, "letters", 5, mode, 0) for mode in MODES]
     small = {m: [(measure.small_sample, m, seed) for seed in range(10)] for m in datasets.MODELS}
     shuffled = [(measure.shuffled_response, seed) for seed in range(5)]
     yield [*letters, *shuffled, *(job for each in small.values() for job in each)]

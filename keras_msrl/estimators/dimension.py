@@ -109,8 +109,9 @@ def choose_dimension(
         fold_of_row = assign_folds(data.rows.units, folds, np.random.default_rng(seed))
         tests = [data.rows.take(np.flatnonzero(fold_of_row == fold)) for fold in range(folds)]
         parts = [data.rows.take(np.flatnonzero(fold_of_row != fold)) for fold in range(folds)]
-    # Neither a reference nor more members would change which dimension is enough.
-    settings = Settings(None, data.kinds, like.condition_on, like.hidden, like.steps, members=2)
+    # A reference would not change which dimension is enough. Members can use spare coordinates
+    # each in its own way, and their mean would then understate a wide R.
+    settings = Settings(None, data.kinds, like.condition_on, like.hidden, like.steps, members=1)
 
     def information_by_fold(dim: int) -> np.ndarray:
         with verdict_withheld():
