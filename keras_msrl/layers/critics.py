@@ -22,7 +22,7 @@ from keras_msrl.layers.pair_critics import JointCritic, PairCritic, SeparableCri
 from keras_msrl.prediction import formulas
 from keras_msrl.prediction.conditional import MARGINAL_SHARE, ColumnModel, Tuning, column_models
 from keras_msrl.prediction.formulas import MIXTURE_WIDTH
-from keras_msrl.prediction.tuning import tuned
+from keras_msrl.prediction.tuning import for_the_mean_of_members, tuned
 
 CLASS_READOUT_GAIN = 3.0  # Logits must grow further than regression slopes do.
 # An overconfident critic understates what R holds, so held-out bounds try it at these widths.
@@ -128,10 +128,22 @@ class InformationCritic(keras.layers.Layer):
         pairs = zip(self._untuned(response), self.tuning(), strict=True)
         return [model.with_tuning(tuning, readout) for (model, readout), tuning in pairs]
 
-    def tune(self, response: Response, inputs: np.ndarray, y: Table, weight: Weights) -> None:
-        """On held-out rows, whose `inputs` have shape (n, width)."""
-        pairs = zip(self._untuned(response), response.read(y), strict=True)
-        self.set_tuning([tuned(*own, inputs, seen, weight) for own, seen in pairs])
+    def tune(
+        self,
+        response: Response,
+        inputs: np.ndarray,
+        y: Table,
+        weight: Weights,
+        whole: np.ndarray | None = None,
+    ) -> None:
+        """On held-out rows' `inputs` (n, width). If out of fold, `whole` is the model's."""
+        tunings = []
+        for own, seen in zip(self._untuned(response), response.read(y), strict=True):
+            found = tuned(*own, inputs, seen, weight)
+            if whole is not None:
+                found = for_the_mean_of_members(found, *own, (inputs, whole), seen, weight)
+            tunings.append(found)
+        self.set_tuning(tunings)
 
     def tuning(self) -> list[Tuning]:
         columns = zip(*(variable.numpy().tolist() for variable in self._tuned), strict=True)

@@ -10,6 +10,7 @@ from keras_msrl.data.weights import Weights, effective_rows, or_ones, weighted_q
 from keras_msrl.prediction.conditional import ColumnModel, Tuning
 
 TEMPERATURES = 2 ** np.linspace(-1, 2, 13)
+MISREAD = 1.05  # The mean has trained on these rows, so its squared error should be the lower.
 SHARES = (0.5, 0.0, 1.0)
 NEGLIGIBLE = 0.1  # An error, in interquartile ranges of the response.
 
@@ -52,6 +53,35 @@ def tuned(
     binned = replace(warm, direct_share=0.0).mean(np, outputs[0.0], chances)[:, 0] - observed
     slack = NEGLIGIBLE * np.ptp(weighted_quantiles(observed, [0.25, 0.75], weight))
     return Tuning(temperature, _direct_share(binned, errors[share], weight, slack), share)
+
+
+def for_the_mean_of_members(
+    tuning: Tuning,
+    model: ColumnModel,
+    readout: np.ndarray | None,
+    inputs: tuple[np.ndarray, np.ndarray],
+    observed: np.ndarray,
+    weight: Weights,
+) -> Tuning:
+    """From the same rows' `inputs` by the member that left each out, and by the members' mean.
+
+    The critic trains on single members. Where they use spare coordinates each in its own way,
+    it can misread their mean, which a linear map cannot.
+    """
+    counts = is_present(observed)
+    if readout is None or isinstance(model.summary, Classes) or not counts.any():
+        return tuning
+
+    def error(own: Tuning, values: np.ndarray) -> float:
+        law = model.with_tuning(own, readout)
+        outputs = law.critic(np, values[counts])
+        means = law.mean(np, outputs, law.probabilities(np, outputs))[:, 0]
+        return or_ones(weight, len(counts))[counts] @ (means - observed[counts]) ** 2
+
+    (single, whole), linear = inputs, Tuning(tuning.temperature, 1.0, 1.0)
+    found = error(tuning, whole)
+    is_misread = found > MISREAD * error(tuning, single) and found > error(linear, whole)
+    return linear if is_misread else tuning
 
 
 def _direct_share(

@@ -89,7 +89,10 @@ class Finaliser:
         if not self._is_tuned and (held_out := self.held_out()) is not None:
             predictor, rows = self._predictor(), held_out.rows
             inputs = predictor.critic_inputs_of(held_out.batch)
-            self._critic.tune(predictor.schema.response, inputs, rows.y, rows.weight)
+            response, whole = predictor.schema.response, None
+            if held_out.batch.outputs is not None and response.grids:
+                whole = predictor.critic_inputs_of(predictor.schema.encode(rows))
+            self._critic.tune(response, inputs, rows.y, rows.weight, whole)
         self._is_tuned = True
         if calibrate and not self._is_calibrated:
             self._is_calibrated = True
