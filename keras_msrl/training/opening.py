@@ -35,7 +35,7 @@ def open_validation(data: Any, class_weight: ClassWeights, steps: int | None) ->
 def split_off_last(source: Source, share: float) -> tuple[Source, Source]:
     if not source.is_fixed or not 0 < share < 1:
         raise ValueError(f"`validation_split` needs arrays and a share below 1. Received: {share}")
-    kept, last = splits.split_off_last(splits.with_units(source.survey().rows), share)
+    kept, last = splits.split_off_last(source.survey().rows, share)
     return ArraySource(kept), ArraySource(last)
 
 
