@@ -24,6 +24,7 @@ TABLES = {
     "letters": ("letterdata.csv", "letter"),
 }
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
+_OF_PEERS: set[Callable[..., Any]] = set()
 
 Job = tuple[Any, ...]  # A function, then its arguments.
 
@@ -98,10 +99,15 @@ def rmse(found: np.ndarray, wanted: np.ndarray) -> float:
     return float(np.sqrt(np.mean((found - wanted) ** 2)))
 
 
+def of_peer(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Marks a measurement whose result outlives changes to the package."""
+    _OF_PEERS.add(function)
+    return function
+
+
 def _key(job: Job) -> str:
-    """A peer's result outlives changes to the package."""
-    name = job[0].__name__
-    return " ".join([name, *map(str, job[1:]), "" if name == "peer_fit" else package_digest()])
+    digest = "" if job[0] in _OF_PEERS else package_digest()
+    return " ".join([job[0].__name__, *map(str, job[1:]), digest])
 
 
 def _path(key: str) -> Path:

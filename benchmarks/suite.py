@@ -15,8 +15,8 @@ import pandas as pd
 from scipy.stats import gmean
 
 from benchmarks import suite_tables
-from benchmarks.runner import Job, result, row, run_all
-from benchmarks.suite_methods import METHODS
+from benchmarks.runner import Job, mean_of, of_peer, result, row, run_all
+from benchmarks.suite_methods import METHODS, QUANTILE_PEER
 
 YARDSTICKS = ["LightGBM", "linear"]
 
@@ -26,10 +26,11 @@ def suite_fit(method: str, table: str, seed: int) -> dict[str, float]:
     import_module(module)
     start = time.process_time()
     with warnings.catch_warnings(action="ignore"):
-        error = data.error(predict(data, seed))
-    return {"error": error, "seconds": time.process_time() - start}
+        scores = data.scores(predict(data, seed))
+    return scores | {"seconds": time.process_time() - start}
 
 
+@of_peer
 def peer_fit(method: str, table: str, seed: int) -> dict[str, float]:
     return suite_fit(method, table, seed)
 
@@ -56,6 +57,22 @@ def report(methods: list[str], tables: pd.DataFrame, splits: int) -> None:
     row("CPU seconds for one split of each", *(f"{each:,.0f}" for each in seconds))
 
 
+def report_intervals(tables: pd.Index, splits: int) -> None:
+    own, peer = (
+        pd.DataFrame(
+            [mean_of(job(method, table, seed) for seed in range(splits)) for table in tables],
+            tables,
+        )
+        for method in ("MSRL", QUANTILE_PEER)
+    )
+    ratios = own["crps"] / peer["crps"]
+    row("Table", "90% covers", "Without its ends", "The peer's covers", "CRPS ratio", header=True)
+    for table in tables:
+        shares = *own.loc[table, ["coverage", "strict_coverage"]], peer.loc[table, "coverage"]
+        row(table, *(f"{share:.1%}" for share in shares), f"{ratios[table]:.2f}")
+    row("**All**", "", "", "", f"{gmean(ratios):.3f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", choices=["quick", "tuning", "all"])
@@ -70,11 +87,17 @@ def main() -> None:
         tables = tables[~tables["is_check"]]
     if arguments.tables == "quick":
         tables = tables.loc[list(suite_tables.QUICK)]
-    methods = list(dict.fromkeys([*arguments.methods, *YARDSTICKS]))
-    keys = product(methods, tables.index, range(arguments.splits))
+    methods = [m for m in dict.fromkeys([*arguments.methods, *YARDSTICKS]) if m != QUANTILE_PEER]
+    keys = list(product(methods, tables.index, range(arguments.splits)))
+    regressions = tables.index[tables["task"] == "regression"]
+    if QUANTILE_PEER in arguments.methods:
+        keys += product(["MSRL", QUANTILE_PEER], regressions, range(arguments.splits))
     # A process for each fit, so that none gains from another's compilation.
     run_all([job(*key) for key in keys], arguments.workers, jobs_per_process=1)
     report(methods, tables, arguments.splits)
+    if QUANTILE_PEER in arguments.methods:
+        print()
+        report_intervals(regressions, arguments.splits)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-"""What runs on the suite. Each gives the test rows' means, or their probability of every class."""
+"""What runs on the suite. Each predicts the test rows, in a form that `Split.scores` takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -14,35 +15,59 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import keras_msrl
-from benchmarks.suite_tables import Split
+from benchmarks.suite_tables import LEVELS, Split
 
 FOLDS = 5
+QUANTILE_PEER = "quantile LightGBM"
+_LIGHTGBM = {
+    "bagging_fraction": 0.7,
+    "bagging_freq": 1,
+    "feature_fraction": 0.7,
+    "learning_rate": 0.05,
+    "min_data_in_leaf": 10,
+    "verbose": -1,
+}
 
 
 def msrl(data: Split, seed: int, **options: Any) -> np.ndarray:
     kind = keras_msrl.MSRLClassifier if data.classes else keras_msrl.MSRLRegressor
     fitted = kind(random_state=seed, verbose=False, **options).fit(data.x, data.y)
-    return _predicted(fitted, data.test_x, data)
+    if data.classes:
+        return _predicted(fitted, data.test_x, data)
+    law = fitted.conditional(data.test_x)
+    return np.column_stack([law.mean(), law.quantiles(LEVELS)])
 
 
 def lightgbm(data: Split, seed: int) -> np.ndarray:
     """The mean of five models, each stopped on the fold that it leaves out."""
-    import lightgbm
-
-    x, test_x = _with_categories(data)
     task: dict[str, Any] = {"objective": "binary" if data.classes else "regression"}
     if data.classes > 2:
         task = {"objective": "multiclass", "num_class": data.classes}
-    shares = {"bagging_fraction": 0.7, "bagging_freq": 1, "feature_fraction": 0.7}
-    settings = {"learning_rate": 0.05, "min_data_in_leaf": 10, "seed": seed, "verbose": -1}
-    results = []
-    for rows in KFold(FOLDS, shuffle=True, random_state=seed).split(x):
-        kept, held = (lightgbm.Dataset(x.iloc[own], data.y[own]) for own in rows)
-        stop = lightgbm.early_stopping(50, verbose=False)
-        trees = lightgbm.train(task | shares | settings, kept, 1500, [held], callbacks=[stop])
-        results.append(trees.predict(test_x))
-    mean = np.mean(results, axis=0)
+    mean = np.mean([_stopped_trees(data, task, rows, seed) for rows in _folds(data, seed)], axis=0)
     return np.column_stack([1 - mean, mean]) if data.classes == 2 else mean
+
+
+def quantile_lightgbm(data: Split, seed: int) -> np.ndarray:
+    """A model for each level, stopped on a fold. The folds take turns, and crossings are sorted."""
+    by_level = [
+        _stopped_trees(data, {"objective": "quantile", "alpha": level}, rows, seed)
+        for level, rows in zip(LEVELS, cycle(_folds(data, seed)))
+    ]
+    return np.column_stack([np.mean(by_level, axis=0), *np.sort(by_level, axis=0)])
+
+
+def _folds(data: Split, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    return KFold(FOLDS, shuffle=True, random_state=seed).split(data.x)
+
+
+def _stopped_trees(data: Split, task: dict[str, Any], rows: tuple, seed: int) -> np.ndarray:
+    import lightgbm
+
+    x, test_x = _with_categories(data)
+    kept, held = (lightgbm.Dataset(x.iloc[own], data.y[own]) for own in rows)
+    stop = lightgbm.early_stopping(50, verbose=False)
+    trees = lightgbm.train(task | _LIGHTGBM | {"seed": seed}, kept, 1500, [held], callbacks=[stop])
+    return np.asarray(trees.predict(test_x))
 
 
 def linear(data: Split, seed: int) -> np.ndarray:
@@ -119,4 +144,5 @@ METHODS: dict[str, tuple[Callable[[Split, int], np.ndarray], str]] = {
     "linear": (linear, "sklearn"),
     "CatBoost": (catboost, "catboost"),
     "RealMLP": (realmlp, "pytabkit"),
+    QUANTILE_PEER: (quantile_lightgbm, "lightgbm"),
 }

@@ -10,6 +10,7 @@ import pandas as pd
 
 LOG_LOSS_OFFSET = 0.02  # Keeps a nearly perfect score from deciding a suite's figure alone.
 LEAST_CHANCE = 1e-6
+LEVELS = np.linspace(0.05, 0.95, 10)
 # Of the tuning tables: small ones, of each kind of response and shape.
 QUICK = ("births14", "meats", "college", "cells", "chile_vote", "tissue_genes")
 
@@ -27,6 +28,19 @@ class Split(NamedTuple):
             return float(np.sqrt(np.mean((predicted - self.test_y) ** 2)))
         given = predicted[np.arange(len(predicted)), self.test_y]
         return float(-np.log(np.maximum(given, LEAST_CHANCE)).mean() + LOG_LOSS_OFFSET)
+
+    def scores(self, predicted: np.ndarray) -> dict[str, float]:
+        """A regression's `predicted` may have the quantiles at `LEVELS` as further columns."""
+        if self.classes or predicted.ndim == 1:
+            return {"error": self.error(predicted)}
+        misses = self.test_y[:, None] - predicted[:, 1:]
+        low, high = np.where(np.abs(misses) < 1e-9, 0, misses)[:, [0, -1]].T
+        return {
+            "error": self.error(predicted[:, 0]),
+            "crps": 2 * np.mean(misses * (LEVELS - (misses < 0))),
+            "coverage": np.mean((low >= 0) & (high <= 0)),
+            "strict_coverage": np.mean((low > 0) & (high < 0)),
+        }
 
 
 @cache

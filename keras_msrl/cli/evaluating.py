@@ -12,7 +12,7 @@ import pandas as pd
 from keras_msrl._utils.files import atomic_path
 from keras_msrl.cli.applying import load_result
 from keras_msrl.cli.outputs import METRICS, MODEL, check_free, check_not_input
-from keras_msrl.cli.report.baselines import CONSTANT, Baseline, usual_value
+from keras_msrl.cli.report.baselines import constant_guesses
 from keras_msrl.cli.report.quality import measure_quality
 from keras_msrl.cli.report.trial import Part
 from keras_msrl.cli.study import read_for
@@ -39,10 +39,7 @@ def run_evaluate(
     schema, response = predictor.schema, predictor.schema.response
     study = read_for(schema, table, reading, weight)
     rows = as_rows(*study.rows)
-    guesses = {
-        name: {CONSTANT: Baseline(0, usual_value(summary, len(rows)))}
-        for name, summary in zip(response.names, response.summaries, strict=True)
-    }
+    guesses = constant_guesses(response, len(rows))
     part = Part(rows, np.empty((len(rows), 0)), response)
     targets = measure_quality(predictor.conditional(rows.x), part, predictor.dim, guesses)
     click.echo(f"{study.name}: {len(rows):,} rows")

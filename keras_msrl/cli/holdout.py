@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from keras_msrl.cli.backtest import Backtest, plan_backtest
 from keras_msrl.cli.labelled import Labelled
 from keras_msrl.cli.study import Study
 from keras_msrl.data.learn_response import choose_kinds
@@ -20,6 +21,7 @@ class Parts:
     groups: pd.Series | None
     validation: Labelled | None  # If None, the members' folds stop the training.
     test: Labelled | None  # If None, those folds test it.
+    backtest: Backtest | None = None  # If there is one, it gives the figures in their place.
 
 
 def divide_rows(study: Study, kinds: list[str], validation: Study | None, seed: int) -> Parts:
@@ -35,7 +37,9 @@ def divide_rows(study: Study, kinds: list[str], validation: Study | None, seed: 
             raise ValueError(
                 "--group needs at least 3 groups, so that each can be left out in turn."
             )
-        return Parts(study.rows, study.groups, None, None)
+        return Parts(
+            study.rows, study.groups, None, None, plan_backtest(study.rows, study.groups, kinds)
+        )
     units = validation.x.index if validation.groups is None else validation.groups
     if units.nunique(dropna=False) < 2:
         what = "rows with a target" if validation.groups is None else "groups"

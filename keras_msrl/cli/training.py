@@ -1,15 +1,18 @@
 """`msrl fit`: from a table to a result folder."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 import pandas as pd
+from sklearn.base import clone
 
 from keras_msrl._utils.files import atomic_path
 from keras_msrl.cli import outputs
 from keras_msrl.cli.applying import export_model
+from keras_msrl.cli.backtest import Backtest
 from keras_msrl.cli.console import progress
 from keras_msrl.cli.holdout import Parts, divide_rows
 from keras_msrl.cli.identifiers import is_whole
@@ -111,10 +114,13 @@ def write_result(
         export_model(estimator, folder / outputs.SAVED_MODEL, "tf_saved_model")
         progress("Testing...")
         trial = Trial.of(estimator.predictor_, training, parts.test)
-        findings = assess(estimator, source, len(parts.training.x), trial)
+        latest = None if parts.backtest is None else _try_on_latest(estimator, parts.backtest)
+        findings = assess(estimator, source, len(parts.training.x), trial, latest)
         _write_report(findings, estimator, trial, folder)
         outputs.check_result_folder(out, overwrite)  # It may have changed during training.
     rows = "held-out rows, by one member each" if findings.out_of_fold else "test rows"
+    if findings.latest is not None:
+        rows = f"the latest rows, with {findings.latest.column} from {findings.latest.since}"
     for name, quality in findings.targets.items():
         click.echo(f"\n{name}, on {rows}:\n{quality.table().to_string(index=False)}")
     click.echo("\n".join(["", findings.headline(), *findings.verdicts()]))
@@ -131,17 +137,25 @@ def _target_note(values: pd.Series, kind: str) -> str:
     return ""
 
 
-def _train(estimator: Estimator, parts: Parts, logs: Path) -> Rows:
+def _train(estimator: Estimator, parts: Parts, logs: Path | None) -> Rows:
     import keras
 
     def shaped(rows: Labelled) -> tuple[pd.DataFrame, Any, Any]:
         return rows.x, rows.y.squeeze(axis="columns"), rows.weight
 
     validation = parts.validation and shaped(parts.validation)
-    callbacks = [keras.callbacks.TensorBoard(logs, write_graph=False)]
+    callbacks = [] if logs is None else [keras.callbacks.TensorBoard(logs, write_graph=False)]
     # The verdict says this, in the same words as the report.
     with verdict_withheld():
         return estimator.learn(*shaped(parts.training), parts.groups, validation, callbacks)
+
+
+def _try_on_latest(fitted: Estimator, backtest: Backtest) -> tuple[Backtest, Trial]:
+    progress(f"Training on the {len(backtest.earlier.x):,} earlier rows, to test on the latest...")
+    estimator = clone(fitted).set_params(n_components=fitted.n_components_)
+    with warnings.catch_warnings(action="ignore"):  # The first fit has given them all.
+        training = _train(estimator, Parts(backtest.earlier, backtest.groups, None, None), None)
+    return backtest, Trial.of(estimator.predictor_, training, backtest.latest)
 
 
 def _write_report(findings: Findings, estimator: Estimator, trial: Trial, folder: Path) -> None:

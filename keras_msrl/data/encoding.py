@@ -1,7 +1,7 @@
 """The encoding of one input: one specification, read by training, prediction and the exports."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from keras_msrl.data.columns import (
 )
 
 LINEAR_RANGE = 4.0  # Spreads from the centre, beyond which a value grows as its logarithm.
+LOOK_BACK = 0.25  # At most, as a share of the span of a column of dates.
 CHUNK_VALUES = 2**18  # Values encoded at a time: keeps the float64 temporaries in cache.
 
 
@@ -104,6 +105,8 @@ class Encoding:
     dtype: str = "float32"  # Of the features, as Keras names it.
     coded: list[int] = field(default_factory=list)  # The numeric column of each of the `codes`.
     codes: list[float] = field(default_factory=list)  # Gaps of their own kind, such as -999.
+    # (2, numeric columns), in spreads from the centre. A feature goes no further.
+    bounds: np.ndarray | None = None
 
     @cached_property
     def numeric(self) -> list[Column]:
@@ -142,6 +145,10 @@ class Encoding:
             for side in (False, True)
         )
         return features, context
+
+    @cached_property
+    def unbounded(self) -> "Encoding":
+        return replace(self, bounds=None)
 
     @property
     def widths(self) -> tuple[int, int]:
@@ -243,13 +250,31 @@ class Encoding:
         return numbers
 
     def softened(self, xp: Namespace, filled: Tensor) -> Tensor:
-        with np.errstate(over="ignore"):  # `soften` brings an overflow back.
-            return soften(xp, (filled - self.centre) / self.spread)
+        return soften(xp, self.standard(filled))
+
+    def standard(self, filled: Tensor) -> Tensor:
+        """An overflow is left to the caller's clipping."""
+        with np.errstate(over="ignore"):
+            return (filled - self.centre) / self.spread
+
+    def bounded(self, xp: Namespace, standard: Tensor) -> Tensor:
+        """The last days may be unusual ones, so a date looks as far back as it lies ahead."""
+        if self.bounds is None:
+            return standard
+        inside = xp.minimum(xp.maximum(standard, self.bounds[0]), self.bounds[1])
+        if not (most := self._look_back).any():
+            return inside
+        return inside - xp.minimum(xp.maximum(standard - inside, -most), most)
+
+    @cached_property
+    def _look_back(self) -> np.ndarray:
+        is_date = np.array([column.kind == "date" for column in self.numeric])
+        return LOOK_BACK * np.ptp(np.asarray(self.bounds), axis=0) * is_date
 
     def _numbers(self, free: list[int], xp: Namespace, values: Values) -> Tensor:
         numbers = self.filled(xp, values.numbers)
         if self.scaled:
-            numbers = self.softened(xp, numbers) * self.gain
+            numbers = soften(xp, self.bounded(xp, self.standard(numbers))) * self.gain
         return numbers if len(free) == len(self.numeric) else xp.take(numbers, free, axis=-1)
 
     def _gaps(self, xp: Namespace, values: Values) -> Tensor:

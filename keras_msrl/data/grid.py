@@ -30,6 +30,8 @@ class Grid:
     centre: float
     spread: float
     slips: list[float] = field(default_factory=list)  # Values that are read as gaps.
+    rows: int = 0  # That it was learned from. It is 0 in format 1, whose laws keep to the bins.
+    sign: int = 0  # 1 if no value was negative, and -1 if none was positive.
 
     @property
     def edge_scores(self) -> np.ndarray:
@@ -43,6 +45,9 @@ class Grid:
     def locate(self, values: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.edges, values)
 
+    def standardised(self, values: np.ndarray) -> np.ndarray:
+        return (np.clip(values, *self.fences) - self.centre) / self.spread
+
     def describe(self, values: np.ndarray) -> Binned:
         """A gap gets a score and a value of 0."""
         is_gap = np.isnan(values)
@@ -50,7 +55,7 @@ class Grid:
         middles = ndtri(np.cumsum(self.shares) - self.shares / 2)
         middles -= self.shares @ middles
         middles /= np.sqrt(self.shares @ middles**2)
-        standard = (np.clip(values, *self.fences) - self.centre) / self.spread
+        standard = self.standardised(values)
         score, value = np.where(is_gap, 0, middles[bins]), np.where(is_gap, 0, standard)
         return Binned(edges[bins], edges[bins + 1], np.log(self.shares)[bins], score, value)
 
@@ -95,13 +100,16 @@ def _grid_of(values: np.ndarray, weight: Weights) -> Grid:
         fences=fences,
         centre=float(low + reach * mean),
         spread=float(reach * np.sqrt(np.average((fenced - mean) ** 2, weights=weight))),
+        rows=len(values),
+        sign=int(distinct[0] >= 0) - int(distinct[-1] <= 0),
     )
 
 
 def _last_of_each_bin(counts: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """Positions among the sorted distinct values, spaced by mass. Ties are never split."""
     total, below = counts.sum(), np.cumsum(counts)
-    if len(counts) <= min(BINS, total / MIN_ROWS):
+    # Where most values occur once, as claims do beside their zeros, new rows will have others.
+    if len(counts) <= min(BINS, total / MIN_ROWS) and np.mean(counts == 1) <= 0.5:
         return np.arange(len(counts))
     reach = ndtri(1 - min(MIN_ROWS / total, 0.4))
     levels = ndtr(np.linspace(-reach, reach, BINS - 1))

@@ -1,11 +1,19 @@
 """Learning an `Encoding` from training rows."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from keras_msrl.data.columns import Table, kind_of, names_of, sample_rows, to_labels, to_numbers
+from keras_msrl.data.columns import (
+    Table,
+    kind_of,
+    names_of,
+    sample_rows,
+    to_labels,
+    to_numbers,
+)
 from keras_msrl.data.encoding import Column, Encoding, soften
 from keras_msrl.data.strays import find_codes
 
@@ -15,6 +23,9 @@ MAX_CATEGORIES = 20_000
 MAX_CONTEXT_LEVELS = 256
 MIN_CATEGORY_ROWS = 2  # A label seen once is an identifier, and is not stored.
 SAMPLE = 50_000
+TAIL_ROWS, TAIL_MARGIN = 10, 1.5
+BOUND_STEP = 1 / 32  # Bounds are rounded outwards to it, so that none is a row's own value.
+_SIDES = np.array([[-1], [1]])
 DAY = 86_400.0
 CYCLES = (DAY, 7 * DAY, 365.2425 * DAY)
 
@@ -57,7 +68,7 @@ def learn_encoding(
             numbers = numbers[~np.isin(numbers, own)]
         summaries.append(_summarise(numbers, column))
     centre, spread, gain, gaps, cycles = zip(*summaries, strict=True) if summaries else [()] * 5
-    return Encoding(
+    encoding = Encoding(
         columns=columns,
         named=named,
         row_shape=row_shape,
@@ -75,6 +86,32 @@ def learn_encoding(
         coded=coded,
         codes=codes,
     )
+    return with_bounds(encoding, table, rows) if is_table else encoding
+
+
+def with_bounds(encoding: Encoding, table: Table, rows: np.ndarray | None) -> Encoding:
+    """Widen any bounds to what more rows of this kind would reach."""
+    columns = zip(
+        encoding.columns, pd.DataFrame(encoding.select(table), copy=False).items(), strict=True
+    )
+    numeric = [(column, values) for column, (_, values) in columns if column.kind != "category"]
+    reaches = np.zeros((2, len(numeric))) if encoding.bounds is None else encoding.bounds * _SIDES
+    codes = pd.Series(encoding.codes, dtype=float).groupby(np.array(encoding.coded, int)).agg(list)
+    for at, (column, values) in enumerate(numeric):
+        numbers = column.read(values if rows is None else values.iloc[rows])
+        numbers = numbers[np.isfinite(numbers) & ~np.isin(numbers, codes.get(at, []))]
+        if len(numbers):
+            with np.errstate(over="ignore"):
+                standard = np.clip((numbers - encoding.centre[at]) / encoding.spread[at], -1e9, 1e9)
+            reaches[:, at] = np.maximum(reaches[:, at], [_reach(-standard), _reach(standard)])
+    return replace(encoding, bounds=reaches * _SIDES)
+
+
+def _reach(values: np.ndarray) -> float:
+    """It goes by how far the largest lies from the next few, so a time has hardly any margin."""
+    count = min(TAIL_ROWS, len(values) // 4 + 1)
+    inner, outer = np.partition(values, -count)[-count], values.max()
+    return np.ceil((outer + TAIL_MARGIN * (outer - inner)) / BOUND_STEP) * BOUND_STEP
 
 
 def column_names(table: Table, name: str, *, is_flat: bool) -> list[str]:

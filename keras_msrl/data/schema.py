@@ -14,7 +14,7 @@ from keras_msrl.data.batch import Batch
 from keras_msrl.data.category_means import cross_fit_means, with_category_means
 from keras_msrl.data.columns import Table, names_of
 from keras_msrl.data.encoding import Encoding, Values
-from keras_msrl.data.learn_encoding import column_names, learn_encoding
+from keras_msrl.data.learn_encoding import column_names, learn_encoding, with_bounds
 from keras_msrl.data.learn_response import learn_response, widen_response
 from keras_msrl.data.novelty import Novelty, is_watched, learn_novelty, rows_for_novelty
 from keras_msrl.data.responses import Layout, Response
@@ -30,6 +30,7 @@ class Shapes(NamedTuple):
     inputs: tuple
     context_width: int
     layout: Layout
+    watched: tuple[int, int]  # The numeric columns of the watched inputs, and their categories.
 
 
 @record
@@ -64,7 +65,9 @@ class Schema:
     @property
     def shapes(self) -> Shapes:
         inputs = tuple((e.name, e.feature_shape, e.dtype, e.is_flat) for e in self.featured)
-        return Shapes((self.packing, *inputs), self.context_width, self.response.layout)
+        numeric = sum(len(encoding.numeric) for encoding in self.watched)
+        watched = numeric, sum(len(encoding.categorical) for encoding in self.watched)
+        return Shapes((self.packing, *inputs), self.context_width, self.response.layout, watched)
 
     def select(self, x: Any) -> Inputs:
         """The training inputs of `x`, each with its columns in their training order."""
@@ -115,7 +118,9 @@ class Schema:
         response = self.response.encode(rows.y, unseen_ok=not is_training)
         for encoding in self.encodings:
             table = x.tables[encoding.name]
-            encoded, conditioned = encoding.encode(table, x.index)
+            # A stream may go on beyond the rows that its bounds came from.
+            own = encoding.unbounded if is_training else encoding
+            encoded, conditioned = own.encode(table, x.index)
             context.append(conditioned)
             if encoding.widths[0]:
                 features[encoding.name] = encoded
@@ -152,9 +157,16 @@ class Schema:
         return set()
 
     def widened(self, rows: Rows) -> "Schema":
-        """For more training on `rows`, whose response may have new classes or a wider range."""
+        """For more training on `rows`, which may have new classes or a wider range."""
         response = widen_response(self.response, rows.y, unless_equal(rows.weight))
-        return replace(self, response=response)
+        x = self.select(rows.x)
+        encodings = [
+            with_bounds(e, x.tables[e.name], x.index)
+            if is_watched(e) and e.bounds is not None
+            else e
+            for e in self.encodings
+        ]
+        return replace(self, encodings=encodings, response=response)
 
 
 def learn_schema(

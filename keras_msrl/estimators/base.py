@@ -155,7 +155,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self.predictor_.transform(table)
 
     def conditional(self, X: Any) -> Conditional:
-        """The distribution of y given R(X): `.mean()`, `.quantiles(levels)`, `.probabilities()`."""
+        """The distribution of y for each row: `.mean()`, `.quantiles(levels)` and more."""
         table = self._check_new(X)
         return self.predictor_.conditional(table)
 

@@ -10,12 +10,8 @@ from keras_msrl._utils.tensors import Namespace, Tensor
 from keras_msrl.data.encoding import Values
 from keras_msrl.data.responses import Classes
 from keras_msrl.exporting.names import safe_names
-from keras_msrl.prediction.conditional import (
-    ColumnModel,
-    check_levels,
-    models_with_classes,
-    models_with_means,
-)
+from keras_msrl.prediction import histograms
+from keras_msrl.prediction.conditional import check_levels, columns_with_classes, columns_with_means
 from keras_msrl.prediction.predictor import Predictor
 
 OUTPUTS = ("representation", "prediction", "quantiles", "probabilities", "novelty")
@@ -37,26 +33,36 @@ class Outputs:
         self.levels = check_levels(self.levels).reshape(-1).tolist()
         if "novelty" in self.wanted:
             self.predictor.schema.checked_novelty()
-        models = self.predictor.models
+        response = self.predictor.schema.response
         has_means = "prediction" in self.wanted or "quantiles" in self.wanted
-        self._with_means = models_with_means(models) if has_means else []
-        self._with_classes = models_with_classes(models) if "probabilities" in self.wanted else []
+        self._with_means = columns_with_means(response) if has_means else []
+        self._with_classes = (
+            columns_with_classes(response) if "probabilities" in self.wanted else []
+        )
 
     def compute(self, xp: Namespace, values: Sequence[Values]) -> dict[str, Tensor]:
         inputs, found = self.predictor.critic_inputs(xp, values), {}
         if "representation" in self.wanted:
             representation = self.predictor.calibrated(xp, inputs)
             found["representation"] = xp.astype(representation, self.representation_dtype)
-        for name, model in self._by_class_output.items():
-            found[name] = model.probabilities(xp, model.critic(xp, inputs))
-        outputs = [(model, model.critic(xp, inputs)) for model in self._with_means]
-        laws = [(model, own, model.probabilities(xp, own)) for model, own in outputs]
-        shape = (-1,) if self.predictor.schema.response.is_flat else (-1, len(laws))
+        columns = sorted({*self._with_means, *self._with_classes})
+        allowance = self.predictor.allowance(xp, values) if columns else None
+        laws = {
+            at: self.predictor.models[at].law(xp, inputs, allowance and allowance.column(at))
+            for at in columns
+        }
+        for name, at in self._by_class_output.items():
+            found[name] = laws[at].probabilities
+        numeric = [laws[at] for at in self._with_means]
+        shape = (-1,) if self.predictor.schema.response.is_flat else (-1, len(numeric))
         if "prediction" in self.wanted:
-            means = [model.mean(xp, own, chances) for model, own, chances in laws]
-            found["prediction"] = xp.reshape(xp.concatenate(means, axis=1), shape)
+            means = xp.concatenate([law.mean for law in numeric], axis=1)
+            found["prediction"] = xp.reshape(means, shape)
         if "quantiles" in self.wanted:
-            parts = [model.quantiles(xp, chances, self.levels) for model, _, chances in laws]
+            parts = [
+                histograms.quantiles(xp, law.model.cells, law.probabilities, list(self.levels))
+                for law in numeric
+            ]
             joined = xp.concatenate(parts, axis=1)
             found["quantiles"] = xp.reshape(joined, (*shape, len(self.levels)))
         if "novelty" in self.wanted:
@@ -64,30 +70,28 @@ class Outputs:
         return found
 
     def metadata(self) -> dict[str, Any]:
-        details: dict[str, Any] = {"response": self.predictor.schema.response.names}
+        response = self.predictor.schema.response
+        details: dict[str, Any] = {"response": response.names}
         if self._with_means:
-            details["predicted"] = [self._name_of(model) for model in self._with_means]
+            details["predicted"] = [response.names[at] for at in self._with_means]
         if "quantiles" in self.wanted:
             details["quantile_levels"] = self.levels
         classes = {
-            name: model.summary.labels.tolist()
-            for name, model in self._by_class_output.items()
-            if isinstance(model.summary, Classes)
+            name: summary.labels.tolist()
+            for name, at in self._by_class_output.items()
+            if isinstance(summary := response.summaries[at], Classes)
         }
         return details | ({"classes": classes.get("probabilities", classes)} if classes else {})
 
     @cached_property
-    def _by_class_output(self) -> dict[str, ColumnModel]:
+    def _by_class_output(self) -> dict[str, int]:
         if len(self._with_classes) == 1:
             return {"probabilities": self._with_classes[0]}
-        names = [f"probabilities_{self._name_of(model)}" for model in self._with_classes]
+        columns = self.predictor.schema.response.names
+        names = [f"probabilities_{columns[at]}" for at in self._with_classes]
         return dict(zip(safe_names(names), self._with_classes, strict=True))
 
     @property
     def names(self) -> list[str]:
         """All that a file of this model could return, which no input may be called."""
         return [*OUTPUTS, *self._by_class_output]
-
-    def _name_of(self, model: ColumnModel) -> str:
-        pairs = zip(self.predictor.schema.response.names, self.predictor.models, strict=True)
-        return next(name for name, each in pairs if each is model)

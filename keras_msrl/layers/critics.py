@@ -20,9 +20,9 @@ from keras_msrl.layers.networks import ClassCritics, LinearReadout, Perceptron
 from keras_msrl.layers.options import Options
 from keras_msrl.layers.pair_critics import JointCritic, PairCritic, SeparableCritic
 from keras_msrl.prediction import formulas
-from keras_msrl.prediction.conditional import MARGINAL_SHARE, ColumnModel, Tuning, column_models
+from keras_msrl.prediction.column_model import MARGINAL_SHARE, ColumnModel, Tuning, column_models
 from keras_msrl.prediction.formulas import MIXTURE_WIDTH
-from keras_msrl.prediction.tuning import for_the_mean_of_members, tuned
+from keras_msrl.prediction.tuning import Members, tuned
 
 CLASS_READOUT_GAIN = 3.0  # Logits must grow further than regression slopes do.
 # An overconfident critic understates what R holds, so held-out bounds try it at these widths.
@@ -75,6 +75,10 @@ class InformationCritic(keras.layers.Layer):
         self.readout_shares: keras.Variable | None = None
         if sizes.members > 1 and self.is_free:
             self.readout_shares = self.add_weight((columns,), "zeros", trainable=False)
+        self.law_settings: keras.Variable | None = None  # The last four of a `Tuning`.
+        if not sizes.is_bent:
+            first = keras.initializers.Constant(np.array(Tuning()[3:], np.float32)[:, None])
+            self.law_settings = self.add_weight((4, columns), first, trainable=False)
         if options.critic == "joint":
             network = network or Perceptron((sum(widths), *hidden, 1), gains=(2.0, 0.5))
             self.pair_critic = JointCritic(options, network, widths)
@@ -134,26 +138,23 @@ class InformationCritic(keras.layers.Layer):
         inputs: np.ndarray,
         y: Table,
         weight: Weights,
-        whole: np.ndarray | None = None,
+        members: Members | None = None,
     ) -> None:
-        """On held-out rows' `inputs` (n, width). If out of fold, `whole` is the model's."""
-        tunings = []
-        for own, seen in zip(self._untuned(response), response.read(y), strict=True):
-            found = tuned(*own, inputs, seen, weight)
-            if whole is not None:
-                found = for_the_mean_of_members(found, *own, (inputs, whole), seen, weight)
-            tunings.append(found)
-        self.set_tuning(tunings)
+        """On held-out rows' `inputs` (n, width), which may be those of single `members`."""
+        columns = zip(self._untuned(response), response.read(y), strict=True)
+        self.set_tuning([tuned(*own, inputs, seen, weight, members) for own, seen in columns])
 
     def tuning(self) -> list[Tuning]:
-        columns = zip(*(variable.numpy().tolist() for variable in self._tuned), strict=True)
-        return [Tuning(*own) for own in columns]
+        table = np.tile(np.array(Tuning())[:, None], self.temperatures.shape[0])
+        for fields, variable in self._tuned:
+            table[fields] = variable.numpy()
+        return [Tuning(*own) for own in table.T.tolist()]
 
     def set_tuning(self, tunings: list[Tuning] | None) -> None:
         """None is as before any tuning."""
-        by_field = zip(*tunings or [Tuning()] * self.temperatures.shape[0], strict=True)
-        for variable, values in zip(self._tuned, by_field, strict=False):
-            variable.assign(np.array(values))
+        table = np.transpose(tunings or [Tuning()] * self.temperatures.shape[0])
+        for fields, variable in self._tuned:
+            variable.assign(table[fields])
 
     def readout_matrix(self) -> np.ndarray:
         """From the inputs and a 1 to the standardised values, and then the classes' scores."""
@@ -162,9 +163,11 @@ class InformationCritic(keras.layers.Layer):
         return matrix
 
     @property
-    def _tuned(self) -> list[keras.Variable]:
-        optional = [] if self.readout_shares is None else [self.readout_shares]
-        return [self.temperatures, self.direct_shares, *optional]
+    def _tuned(self) -> list[tuple[int | slice, keras.Variable]]:
+        """The fields of `Tuning` that this critic has, and where it keeps them."""
+        own = self.temperatures, self.direct_shares, self.readout_shares, self.law_settings
+        places: list[int | slice] = [0, 1, 2, slice(3, None)]
+        return [pair for pair in zip(places, own, strict=True) if pair[1] is not None]
 
     def _untuned(self, response: Response) -> list[tuple[ColumnModel, np.ndarray | None]]:
         """Each column's model, and its part of the read-out if tuning may use that."""

@@ -13,6 +13,7 @@ from keras_msrl.layers import recipe
 from keras_msrl.layers.architecture import Architecture
 from keras_msrl.layers.critics import InformationCritic
 from keras_msrl.layers.final_map import FinalMap
+from keras_msrl.layers.law_extras import LawExtras
 from keras_msrl.layers.networks import PackedNetwork
 from keras_msrl.layers.options import Options, as_columns
 from keras_msrl.layers.push_forward import PushForwardCritic
@@ -85,6 +86,8 @@ def new_layers(
         )
     width = options.dim + schema.context_width
     layers["critic"] = InformationCritic(options, sizes, width, layout, own.critic)
+    if not sizes.is_bent:
+        layers["law_extras"] = LawExtras(schema.shapes)
     if earlier is None:
         if options.reference is not None:
             layers["push_forward"] = PushForwardCritic(options, own.reference_critic)

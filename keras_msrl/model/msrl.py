@@ -28,6 +28,7 @@ from keras_msrl.layers import objective, recipe
 from keras_msrl.layers.architecture import Architecture
 from keras_msrl.layers.critics import InformationCritic
 from keras_msrl.layers.final_map import FinalMap
+from keras_msrl.layers.law_extras import LawExtras
 from keras_msrl.layers.options import Options
 from keras_msrl.layers.push_forward import PushForwardCritic
 from keras_msrl.model import assembly, description, own_representer
@@ -44,7 +45,7 @@ from keras_msrl.prediction.predictor import Network, Predictor
 from keras_msrl.prediction.significance import warn_if_nothing_found
 from keras_msrl.training import loop, opening, optimizers, reading, updates
 from keras_msrl.training.evaluation import Evaluator
-from keras_msrl.training.finalising import Finaliser
+from keras_msrl.training.finalising import Finaliser, Layers, Samples
 from keras_msrl.training.metrics import Metrics
 from keras_msrl.training.out_of_fold import Blender
 from keras_msrl.training.plan import BLOCK_STEPS, Plan
@@ -114,6 +115,7 @@ class MSRL(keras.Model):
     push_forward: PushForwardCritic | None = None
     schedule: Schedule
     final_map: FinalMap
+    law_extras: LawExtras | None = None
     schema: Schema
     architecture: Architecture
     train_function: Steps | None
@@ -501,10 +503,8 @@ class MSRL(keras.Model):
             data.blender = Blender(*model, study.linear, data.left_out)
         state.finaliser = Finaliser(
             self._read_predictor,
-            self.final_map,
-            self.critic,
-            sample,
-            data.validation or data.out_of_fold,
+            Layers(self.final_map, self.critic, self.law_extras),
+            Samples(sample, data.training.survey().rows, data.validation, data.out_of_fold),
             data.blender,
             bank=self.push_forward and self.push_forward.bank.numpy,
             can_rotate=recipe.is_mapped(self.options.reference),
@@ -655,10 +655,10 @@ class MSRL(keras.Model):
         return self.predict(x)
 
     def conditional(self, x: Any) -> Conditional:
-        """The distribution of Y given R(x): `.mean()`, `.quantiles(levels)`, `.probabilities()`."""
+        """The distribution of Y for each row: `.mean()`, `.quantiles(levels)` and more."""
         predictor = self.predictor()
         parts = opening.parts_of(x, None, is_list=self.schema.packing == "list")
-        return predictor.conditional_on(np.concatenate(list(map(predictor.infer, parts))))
+        return predictor.conditional_of_parts(parts)
 
     def novelty(self, x: Any) -> np.ndarray:
         """For each row, the share of training rows that are more ordinary, from 0 to 1."""
@@ -750,7 +750,8 @@ class MSRL(keras.Model):
         self.finalize()
 
     def _read_predictor(self) -> Predictor:
-        return replace(self._read_transformer(), models=self.critic.column_models(self.response))
+        own = replace(self._read_transformer(), models=self.critic.column_models(self.response))
+        return own if self.law_extras is None else self.law_extras.added_to(own)
 
     def _read_transformer(
         self, xp: Namespace = np, value: Callable[[keras.Variable], Tensor] = _as_float64

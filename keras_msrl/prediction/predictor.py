@@ -1,8 +1,8 @@
 """The one path from raw rows to R and to the law of y: in NumPy, and traced for the exports."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -15,11 +15,14 @@ from keras_msrl.data.encoding import Values
 from keras_msrl.data.schema import Features, Schema
 from keras_msrl.prediction import formulas
 from keras_msrl.prediction.calibration import Calibration
-from keras_msrl.prediction.conditional import ColumnModel, Conditional
+from keras_msrl.prediction.column_model import Allowance, ColumnModel
+from keras_msrl.prediction.conditional import Conditional
+from keras_msrl.prediction.extrapolation import Departures, Extrapolation
 from keras_msrl.prediction.oddities import warn_of_oddities
 
 READ_ROWS = 2**14  # Many, as each column of a data frame has a fixed cost.
 READ_VALUES = 2**22
+_Result = TypeVar("_Result")
 
 
 class Network(Protocol):
@@ -40,6 +43,8 @@ class Predictor:
     network: Network
     calibration: Calibration
     models: list[ColumnModel]
+    extrapolation: Extrapolation | None = None  # None in format 1, and where no input is watched.
+    correlation: np.ndarray | None = None  # Of several responses' normal scores, given x.
 
     @property
     def dim(self) -> int:
@@ -52,17 +57,27 @@ class Predictor:
         return self._chunks(x, self.representation, most_rows)
 
     def conditional(self, x: Any) -> Conditional:
-        return self.conditional_on(self.infer(x))
+        return self.conditional_of_parts([x])
+
+    def conditional_of_parts(self, parts: Iterable[Any], *, warns: bool = True) -> Conditional:
+        def read(xp: Namespace, values: Sequence[Values]) -> list[np.ndarray]:
+            return [self.critic_inputs(xp, values), *(self.allowance(xp, values) or ())]
+
+        chunks = [each for x in parts for each in self._chunks(x, read, warns=warns)]
+        inputs, *allowed = map(np.concatenate, zip(*chunks, strict=True))
+        return self.conditional_on(inputs, Allowance(*allowed) if np.any(allowed) else None)
 
     def novelty(self, x: Any) -> np.ndarray:
         return np.concatenate(list(self._chunks(x, self.schema.novelty_of, warns=False)))
 
-    def infer(self, x: Any) -> np.ndarray:
-        """`critic_inputs` of raw rows."""
-        return np.concatenate(list(self._chunks(x, self.critic_inputs)))
+    def conditional_on(self, inputs: np.ndarray, allowance: Allowance | None = None) -> Conditional:
+        """From the critics' `inputs`."""
+        return Conditional(self.schema.response, self.models, inputs, allowance, self.correlation)
 
-    def conditional_on(self, critic_inputs: np.ndarray) -> Conditional:
-        return Conditional(self.schema.response, self.models, critic_inputs)
+    def allowance(self, xp: Namespace, values: Sequence[Values]) -> Allowance | None:
+        if self.extrapolation is None:
+            return None
+        return self.extrapolation(xp, Departures.of(xp, self.schema, values))
 
     def critic_inputs(self, xp: Namespace, values: Sequence[Values]) -> Tensor:
         """The latent values, followed by any context."""
@@ -96,11 +111,11 @@ class Predictor:
     def _chunks(
         self,
         x: Any,
-        function: Callable[[Namespace, list[Values]], np.ndarray],
+        function: Callable[[Namespace, list[Values]], _Result],
         most_rows: int | None = None,
         *,
         warns: bool = True,
-    ) -> Iterator[np.ndarray]:
+    ) -> Iterator[_Result]:
         function = one_blas_thread(function)
         size = most_rows or self.network.chunk_rows
         chunks_at_once = min(READ_ROWS, READ_VALUES // self.schema.values_per_row) // size

@@ -13,7 +13,7 @@ from keras_msrl.data.responses import Response
 from keras_msrl.data.weights import or_ones
 from keras_msrl.prediction.predictor import Predictor
 from keras_msrl.prediction.shift import is_any_shifted
-from keras_msrl.training.finalising import Finaliser
+from keras_msrl.training.finalising import Finaliser, outside_share
 from keras_msrl.training.loop import Scores
 from keras_msrl.training.metrics import Metrics
 from keras_msrl.training.sources import Encoded, Source, take_batch, with_unit_weights
@@ -78,7 +78,7 @@ class Evaluator:
             logs = {}
             if sample is not None:
                 self.metrics.reset()
-                self._observe(self._tuned_predictor(), sample)
+                self._observe(self._tuned_predictor(), sample, is_training=True)
                 logs = self.metrics.result()
             if validation is not None and _is_due(epoch + 1, frequency):
                 logs |= {f"val_{k}": v for k, v in self.evaluate(validation, callbacks).items()}
@@ -97,9 +97,15 @@ class Evaluator:
         law = predictor.conditional_on(predictor.critic_inputs_of(sample.batch))
         return float(np.nansum(law.information(sample.rows.y, sample.rows.weight)))
 
-    def _observe(self, predictor: Predictor, buffer: Encoded) -> None:
-        inputs, rows = predictor.critic_inputs_of(buffer.batch), buffer.rows
-        self.metrics.update(predictor, inputs, rows.y, rows.weight)
+    def _observe(self, predictor: Predictor, buffer: Encoded, *, is_training: bool = False) -> None:
+        rows, batch = buffer
+        if not is_training and batch.outputs is None and outside_share(predictor, rows):
+            if self.finaliser is not None:
+                self.finaliser.update()
+            law = self.predictor().conditional_of_parts([rows.x], warns=False)
+        else:
+            law = predictor.conditional_on(predictor.critic_inputs_of(batch))
+        self.metrics.update(self.response, law, rows.y, rows.weight)
 
 
 def _is_due(epochs: int, frequency: int | Container[int]) -> bool:

@@ -13,7 +13,6 @@ from keras_msrl.data.columns import Table
 from keras_msrl.data.responses import Classes, Response, is_present
 from keras_msrl.data.weights import Weights
 from keras_msrl.prediction.conditional import Conditional
-from keras_msrl.prediction.predictor import Predictor
 
 _FOR_CLASSES = {
     "acc": keras.metrics.CategoricalAccuracy,
@@ -63,17 +62,15 @@ class Metrics:
         for entry in self._entries:
             entry.metric.reset_state()
 
-    def update(self, predictor: Predictor, inputs: np.ndarray, y: Table, weight: Weights) -> None:
-        """`inputs` are the critics', for the rows of `y`."""
-        response = predictor.schema.response
+    def update(self, response: Response, law: Conditional, y: Table, weight: Weights) -> None:
         observed = response.read(y)
         predicted: dict[int, np.ndarray] = {}
         for entry in self._entries:
             columns = _columns_of(entry, response)
             for at in set(columns) - set(predicted):
-                law = Conditional(response, [predictor.models[at]], inputs)
+                own_law = law.column(at)
                 is_class = isinstance(response.summaries[at], Classes)
-                predicted[at] = law.probabilities() if is_class else law.mean().reshape(-1)
+                predicted[at] = own_law.probabilities() if is_class else own_law.mean()
             # Several columns go together where none has a gap, as R^2 needs, and else in turn.
             is_whole = all(is_present(observed[at]).all() for at in columns)
             for group in [columns] if is_whole else [[at] for at in columns]:

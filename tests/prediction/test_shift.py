@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from keras_msrl.data.learn_response import learn_response
-from keras_msrl.prediction.conditional import ColumnModel, Conditional
+from keras_msrl.prediction.column_model import ColumnModel
+from keras_msrl.prediction.conditional import Conditional
 from keras_msrl.prediction.formulas import MIXTURE_WIDTH, perceptron_shapes
 from keras_msrl.prediction.shift import Shift
 
@@ -37,6 +38,6 @@ def test_under_a_shift_information_compares_each_row_with_all_others(seed):
     weights = [rng.normal(0, 0.15, shape) for shape in perceptron_shapes((2, MIXTURE_WIDTH))]
     models, r = [ColumnModel(*response.summaries, weights)], rng.normal(size=(70, 2))
     y, weight, law = rng.normal(2, 1, 70), rng.uniform(1, 3, 70), Conditional(response, models, r)
-    pairs = np.hstack([law.density_ratios(np.full(70, value)) for value in y])
-    naive = np.log(np.diag(pairs) / np.average(pairs, axis=0, weights=weight))
-    assert law.information(y, weight) == pytest.approx(np.average(naive, weights=weight))
+    pairs = np.hstack([np.exp(law.log_prob(np.full(70, value)))[:, None] for value in y])
+    naive = np.log(0.999 * np.diag(pairs) / np.average(pairs, axis=0, weights=weight) + 0.001)
+    assert law.information(y, weight) == pytest.approx(np.average(naive, weights=weight), abs=1e-4)

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from keras_msrl.cli.report.trial import Part, Trial
 from keras_msrl.data.columns import to_numbers
 from keras_msrl.data.grid import Grid
-from keras_msrl.data.responses import Classes, plain_labels
+from keras_msrl.data.responses import Classes, Response, plain_labels
 from keras_msrl.data.weights import draw_in_proportion, or_ones
 from keras_msrl.prediction.table_network import TableNetwork
 
@@ -47,13 +47,19 @@ def usual_value(summary: Grid | Classes, rows: int) -> np.ndarray:
     return np.broadcast_to(usual, (rows, *np.shape(usual)))
 
 
+def constant_guesses(response: Response, rows: int) -> dict[str, dict[str, Baseline]]:
+    """The one baseline that needs no training rows."""
+    pairs = zip(response.names, response.summaries, strict=True)
+    return {name: {CONSTANT: Baseline(0, usual_value(summary, rows))} for name, summary in pairs}
+
+
 def _predict_all(trial: Trial) -> dict[str, dict[str, Baseline]]:
     response, features = trial.predictor.schema.response, trial.known.features
     dim = min(trial.predictor.dim, np.linalg.matrix_rank(features - features.mean(axis=0)))
     found: dict[str, dict[str, Baseline]] = {name: {} for name in response.names}
     for network, trained, tested in trial.splits():
-        known, new = trial.known.take(trained), trial.test.features[tested]
-        for method, old_inputs, new_inputs in _inputs(trial, network, known, new, dim):
+        known = trial.known.take(trained)
+        for method, old_inputs, new_inputs in _inputs(trial, network, known, tested, dim):
             for name, summary in zip(response.names, response.summaries, strict=True):
                 has_many = isinstance(summary, Classes) and len(summary.labels) > MAX_TREE_CLASSES
                 if method == TREES and has_many:
@@ -66,12 +72,17 @@ def _predict_all(trial: Trial) -> dict[str, dict[str, Baseline]]:
 
 
 def _inputs(
-    trial: Trial, network: TableNetwork, known: Part, new: np.ndarray, dim: int
+    trial: Trial, network: TableNetwork, known: Part, tested: np.ndarray, dim: int
 ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """What each method sees: of training rows, and of test rows."""
-    predictor, old, new = trial.predictor, known.features.astype(float), new.astype(float)
+    predictor, old, new = (
+        trial.predictor,
+        known.features.astype(float),
+        trial.test.features[tested].astype(float),
+    )
     r, new_r = (predictor.calibrated(np, trial.latent(network, own)) for own in (old, new))
     yield "MSRL + linear", r, new_r
+    new = trial.unbounded_features[tested].astype(float)
     if dim:
         response = predictor.schema.response
         targets = response.linear_targets(response.encode(known.rows.y))

@@ -4,7 +4,8 @@ import json
 from dataclasses import asdict, dataclass
 
 from keras_msrl import __version__
-from keras_msrl.cli.report.baselines import predict_baselines
+from keras_msrl.cli.backtest import Backtest
+from keras_msrl.cli.report.baselines import constant_guesses, predict_baselines
 from keras_msrl.cli.report.quality import Quality, measure_quality
 from keras_msrl.cli.report.trial import Trial
 from keras_msrl.data.references import reference_name
@@ -31,6 +32,16 @@ class Source:
 
 
 @dataclass
+class Latest:
+    """The test rows are the latest, and a model of the earlier rows predicted them."""
+
+    column: str
+    since: str
+    earlier_rows: int
+    between_dates: dict[str, Quality]  # The saved model's figures, out of fold.
+
+
+@dataclass
 class Findings:
     source: Source
     training_rows: int
@@ -46,6 +57,7 @@ class Findings:
     validation_information: float
     targets: dict[str, Quality]
     importance: dict[str, dict[str, float]]
+    latest: Latest | None
 
     @property
     def is_confirmed(self) -> bool:
@@ -72,11 +84,12 @@ class Findings:
     def verdicts(self) -> list[str]:
         lines, noun = [], "held-out row" if self.out_of_fold else "test row"
         for name, quality in self.targets.items():
-            own = quality.table().iloc[0]
-            is_class = quality.kind == "categorical"
-            figure = f"accuracy {own['Accuracy']}" if is_class else f"RMSE {own['RMSE']}"
+            rows = _counted(quality.rows, noun)
+            if self.latest is not None:
+                among = _figure(self.latest.between_dates[name])
+                rows = f"the latest {quality.rows:,} rows (between known dates, {among})"
             lines.append(
-                f"{name}: {figure} on {_counted(quality.rows, noun)}. "
+                f"{name}: {_figure(quality)} on {rows}. "
                 f"{_AGAINST_LINEAR[str(quality.against_linear)]} a linear model on all columns."
             )
         if self.effective_test_rows < FEW_TEST_ROWS:
@@ -88,13 +101,27 @@ class Findings:
         return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
 
 
-def assess(estimator: Estimator, source: Source, training_rows: int, trial: Trial) -> Findings:
-    test = trial.test
+def assess(
+    estimator: Estimator,
+    source: Source,
+    training_rows: int,
+    trial: Trial,
+    on_latest: tuple[Backtest, Trial] | None,
+) -> Findings:
+    """The `trial` is that of the saved model."""
+    headline, latest = trial, None
+    if on_latest is not None:
+        backtest, headline = on_latest
+        guesses = constant_guesses(trial.test.response, len(trial.test.rows))
+        among = measure_quality(trial.law, trial.test, trial.predictor.dim, guesses)
+        since = str(backtest.since).removesuffix(" 00:00:00")
+        latest = Latest(backtest.column, since, len(backtest.earlier.x), among)
+    test = headline.test
     return Findings(
         source=source,
         training_rows=training_rows,
         test_rows=len(test.rows),
-        out_of_fold=trial.is_out_of_fold,
+        out_of_fold=headline.is_out_of_fold,
         effective_test_rows=test.rows.independent_count,
         columns={
             column.name: column.kind for column in estimator.predictor_.schema.encodings[0].columns
@@ -103,15 +130,21 @@ def assess(estimator: Estimator, source: Source, training_rows: int, trial: Tria
         reference=reference_name(estimator.reference),
         found_information=bool(estimator.found_information_),
         validation_information=float(estimator.mutual_information_),
-        targets=report_quality(trial),
-        importance=permutation_importance(trial.predictor, test.rows, test.features).to_dict(
-            "index"
-        ),
+        targets=report_quality(headline),
+        importance=permutation_importance(
+            trial.predictor, trial.test.rows, trial.test.features
+        ).to_dict("index"),
+        latest=latest,
     )
 
 
 def report_quality(trial: Trial) -> dict[str, Quality]:
     return measure_quality(trial.law, trial.test, trial.predictor.dim, predict_baselines(trial))
+
+
+def _figure(quality: Quality) -> str:
+    own = quality.table().iloc[0]
+    return f"accuracy {own['Accuracy']}" if quality.kind == "categorical" else f"RMSE {own['RMSE']}"
 
 
 def _counted(count: int, noun: str) -> str:

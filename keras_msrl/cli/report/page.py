@@ -38,16 +38,27 @@ def render_page(findings: Findings, estimator: Estimator, trial: Trial, snippet:
     )
 
 
+def _about_test_rows(findings: Findings) -> str:
+    if (latest := findings.latest) is not None:
+        return (
+            f"The {findings.test_rows:,} test rows are the latest, with {latest.column} from "
+            f"{latest.since}. A second model learned from the {latest.earlier_rows:,} earlier rows "
+            "and predicted them. Expect errors like these on later rows, and larger ones further "
+            "ahead. The saved model has learned from all rows. The later sections describe it, on "
+            "rows that one of its members left out."
+        )
+    if findings.out_of_fold:
+        return (
+            f"The model averages several members, and each of the {findings.test_rows:,} test rows "
+            "is predicted by the one member that never trained on it. The same rows chose when to "
+            "stop. One member is usually a little worse than their average, which is what you get."
+        )
+    return f"The {findings.test_rows:,} test rows had no part in training or in stopping it."
+
+
 def _quality(findings: Findings) -> Iterator[Html]:
     yield tag("h2", "Quality on test rows")
-    yield tag(
-        "p",
-        f"The model averages several members, and each of the {findings.test_rows:,} test rows is "
-        "predicted by the one member that never trained on it. The same rows chose when to stop. "
-        "One member is usually a little worse than their average, which is what you get."
-        if findings.out_of_fold
-        else f"The {findings.test_rows:,} test rows had no part in training or in stopping it.",
-    )
+    yield tag("p", _about_test_rows(findings))
     yield tag(
         "p",
         "The first line is the model's own prediction from its representation, R. Lines with "

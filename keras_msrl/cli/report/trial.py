@@ -70,7 +70,17 @@ class Trial:
 
     @cached_property
     def law(self) -> Conditional:
+        if not self.is_out_of_fold:
+            return self.predictor.conditional_of_parts([self.test.rows.x], warns=False)
         return self.predictor.conditional_on(self._latent)
+
+    @cached_property
+    def unbounded_features(self) -> np.ndarray:
+        """Of the test rows, so that other methods may extrapolate in their own way."""
+        if self.is_out_of_fold:
+            return self.test.features
+        (encoding,), x = self.predictor.schema.encodings, self.test.rows.x
+        return encoding.unbounded.encode(*x.tables.values(), x.index)[0]
 
     @property
     def representation(self) -> np.ndarray:

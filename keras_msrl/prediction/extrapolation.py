@@ -1,0 +1,85 @@
+"""What a prediction allows for where a row is blank, or lies beyond the rows of training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_msrl._utils.records import record
+from keras_msrl._utils.tensors import Namespace, Tensor
+from keras_msrl.data.encoding import Values, soften
+from keras_msrl.data.schema import Schema
+from keras_msrl.prediction.column_model import Allowance
+
+HALF_TRUST = 12.0  # Spreads beyond a bound. Further out, a mistake is likelier than a trend.
+MISTAKE = 3.0  # In a column's usual effects: how far off a prediction from a wrong value is.
+FLOORS_OF_SMALL = 16.0  # An eighth to a quarter of a positive column's least value.
+
+
+class Departures(NamedTuple):
+    """How rows leave what training held. Numeric columns come before categories."""
+
+    beyond: Tensor  # (n, 2 * numeric): spreads below the value that is read, and then above it.
+    is_small: Tensor  # (n, numeric): towards 1 where a positive column has a far smaller value.
+    is_blank: Tensor  # (n, columns): 1 for a gap or an unknown label.
+
+    @classmethod
+    def of(cls, xp: Namespace, schema: Schema, values: Sequence[Values]) -> "Departures":
+        excess, small, gaps, unknown = [], [], [], []
+        ranges = schema.checked_novelty().ranges
+        for encoding, own, seen in zip(
+            schema.watched, ranges, schema.of_watched(values), strict=True
+        ):
+            filled, least = encoding.filled(xp, seen.numbers), FLOORS_OF_SMALL * own.floors
+            standard = xp.clip(encoding.standard(filled), -1e9, 1e9)
+            excess.append(standard - encoding.bounded(xp, standard))
+            short = least - xp.minimum(xp.maximum(filled, 0 * least), least)
+            small.append(short / np.where(least > 0, least, 1))
+            gaps.append(xp.astype(xp.isnan(seen.numbers), "float64"))
+            for column, codes in zip(encoding.categorical, seen.codes, strict=True):
+                unknown.append(xp.take(np.eye(len(column.labels) + 1, 1)[::-1], codes, axis=0))
+        signed = xp.concatenate(excess, axis=1)
+        sides = xp.concatenate([-signed, signed], axis=1)
+        return cls(
+            xp.clip(sides, 0, 1e9),
+            xp.concatenate(small, axis=1),
+            xp.concatenate(gaps + unknown, axis=1),
+        )
+
+
+@record
+@dataclass
+class Extrapolation:
+    """The columns' effects, laid out as `Departures` are, with a last axis for the responses."""
+
+    slopes: np.ndarray  # Of the trend beyond each bound.
+    slope_errors: np.ndarray
+    effects: np.ndarray  # How far a prediction usually moves when the column is blank.
+    surprises: np.ndarray  # (columns,): from 1 where training had no blank, to 0 where it had many.
+    accord: np.ndarray  # (responses,): the usual correlation between two columns' effects.
+
+    @classmethod
+    def none(cls, numeric: int, categories: int, responses: int) -> "Extrapolation":
+        sides, columns = (2 * numeric, responses), (numeric + categories, responses)
+        return cls(
+            *(np.zeros(shape) for shape in (sides, sides, columns, columns[:1], (responses,)))
+        )
+
+    def __call__(self, xp: Namespace, departures: Departures) -> Allowance:
+        beyond, is_small, is_blank = departures
+        numeric, squares = len(self.slopes) // 2, beyond * beyond / HALF_TRUST**2
+        trust = 1 / (1 + squares * squares)
+        distances = 2 * soften(xp, beyond / 2)
+        variance = xp.matmul(distances * distances, self.slope_errors**2)
+        of_numbers = MISTAKE * self.effects[:numeric]
+        losses = [
+            (1 - trust, np.tile(of_numbers, (2, 1)) + HALF_TRUST / 2 * np.abs(self.slopes)),
+            (is_small, of_numbers),
+            (is_blank, self.effects * self.surprises[:, None]),
+        ]
+        lost = xp.concatenate([shares for shares, _ in losses], axis=1)
+        effects = np.concatenate([own for _, own in losses])
+        apart, together = xp.matmul(lost * lost, effects**2), xp.matmul(lost, effects)
+        variance += apart + (together * together - apart) * self.accord
+        return Allowance(xp.matmul(beyond * trust, self.slopes), variance)
