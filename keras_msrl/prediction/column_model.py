@@ -134,8 +134,9 @@ class ClassLaw:
     @cached_property
     def probabilities(self) -> Tensor:
         xp, scores = self.xp, self.scores
-        if self.allowance is not None:  # The mean of a sigmoid under normal noise (MacKay 1992).
-            scores /= xp.sqrt(1 + _exact(np.pi / 8) * self.allowance.variance)
+        if self.allowance is not None:
+            # While it is small, this gives a sigmoid's mean under normal noise (MacKay 1992).
+            scores = scores / (1 + _exact(np.pi / 16) * self.allowance.variance)
         return formulas.softmax(xp, scores + np.log(self.model.summary.shares))
 
     @property

@@ -1,6 +1,6 @@
 """The distribution of Y given X, as users read it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -160,15 +160,14 @@ class Conditional:
 
     def _within(self, at: int, seen: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """The chance of each row's y, over its mean chance in all the rows' laws."""
-        places, totals = self._models[at].places_of(seen), []
-
-        def own_chances(law: Law, _: int, rows: slice) -> np.ndarray:
+        places = self._models[at].places_of(seen)
+        known, own, total = np.maximum(places, 0), np.empty(len(seen)), np.zeros(1)
+        for rows, law in self._laws(at):
             chances = np.maximum(law.probabilities, 0) + LEAST_CHANCE
-            totals[:] = [sum(totals, weight[rows] @ chances)]
-            return chances[np.arange(len(chances)), np.maximum(places[rows], 0)]
-
-        ratios = self._in_chunks(at, own_chances) * weight.sum() / totals[0][np.maximum(places, 0)]
-        return np.where(places >= 0, (1 - MARGINAL_SHARE) * ratios, 0) + MARGINAL_SHARE
+            own[rows] = chances[np.arange(len(chances)), known[rows]]
+            total = total + weight[rows] @ chances
+        ratios = (places >= 0) * own / (total[known] / weight.sum())
+        return (1 - MARGINAL_SHARE) * ratios + MARGINAL_SHARE
 
     def _at(self, y: Any, statistic: Callable[..., np.ndarray]) -> np.ndarray:
         wanted = columns_with_means(self._response)
@@ -193,15 +192,12 @@ class Conditional:
 
     def _in_chunks(self, at: int, statistic: Callable[[Law, int, slice], np.ndarray]) -> np.ndarray:
         """`statistic` takes a law, the position of its column, and its rows."""
-        model, allowance, parts = (
-            self._models[at],
-            self._allowance and self._allowance.column(at),
-            [],
-        )
+        return np.concatenate([statistic(law, at, rows) for rows, law in self._laws(at)])
+
+    def _laws(self, at: int) -> Iterator[tuple[slice, Law]]:
+        model, allowance = self._models[at], self._allowance and self._allowance.column(at)
         for rows in row_slices(len(self._inputs), CHUNK_ROWS):
-            law = model.law(np, self._inputs[rows], allowance and allowance.take(rows))
-            parts.append(statistic(law, at, rows))
-        return np.concatenate(parts)
+            yield rows, model.law(np, self._inputs[rows], allowance and allowance.take(rows))
 
 
 def _histogram(law: Law) -> tuple[Cells, np.ndarray]:

@@ -13,16 +13,17 @@ from keras_msrl.data.schema import Schema
 from keras_msrl.prediction.column_model import Allowance
 
 HALF_TRUST = 12.0  # Spreads beyond a bound. Further out, a mistake is likelier than a trend.
-MISTAKE = 3.0  # In a column's usual effects: how far off a prediction from a wrong value is.
-FLOORS_OF_SMALL = 16.0  # An eighth to a quarter of a positive column's least value.
+MISTAKE = 4.0  # In a column's usual effects: how far off a prediction from a wrong value is.
+FLOORS_OF_SMALL = 32.0  # A quarter to a half of a positive column's least value.
 
 
 class Departures(NamedTuple):
     """How rows leave what training held. Numeric columns come before categories."""
 
-    beyond: Tensor  # (n, 2 * numeric): spreads below the value that is read, and then above it.
-    is_small: Tensor  # (n, numeric): towards 1 where a positive column has a far smaller value.
     is_blank: Tensor  # (n, columns): 1 for a gap or an unknown label.
+    # These two are None where no column is numeric.
+    beyond: Tensor | None = None  # (n, 2 * numeric): spreads below the value read, then above it.
+    is_small: Tensor | None = None  # Towards 1 where a positive column has a far smaller value.
 
     @classmethod
     def of(cls, xp: Namespace, schema: Schema, values: Sequence[Values]) -> "Departures":
@@ -31,21 +32,21 @@ class Departures(NamedTuple):
         for encoding, own, seen in zip(
             schema.watched, ranges, schema.of_watched(values), strict=True
         ):
-            filled, least = encoding.filled(xp, seen.numbers), FLOORS_OF_SMALL * own.floors
-            standard = xp.clip(encoding.standard(filled), -1e9, 1e9)
-            excess.append(standard - encoding.bounded(xp, standard))
-            short = least - xp.minimum(xp.maximum(filled, 0 * least), least)
-            small.append(short / np.where(least > 0, least, 1))
-            gaps.append(xp.astype(xp.isnan(seen.numbers), "float64"))
             for column, codes in zip(encoding.categorical, seen.codes, strict=True):
                 unknown.append(xp.take(np.eye(len(column.labels) + 1, 1)[::-1], codes, axis=0))
+            if encoding.numeric:
+                filled, least = encoding.filled(xp, seen.numbers), FLOORS_OF_SMALL * own.floors
+                standard = xp.clip(encoding.standard(filled), -1e9, 1e9)
+                excess.append(standard - encoding.bounded(xp, standard))
+                short = least - xp.minimum(xp.maximum(filled, 0 * least), least)
+                small.append(xp.clip(short / np.where(least > 0, least / 2, 1), 0, 1))
+                gaps.append(xp.where(xp.isnan(seen.numbers), least * 0 + 1, xp.zeros_like(filled)))
+        is_blank = xp.concatenate(gaps + unknown, axis=1)
+        if not excess:
+            return cls(is_blank)
         signed = xp.concatenate(excess, axis=1)
-        sides = xp.concatenate([-signed, signed], axis=1)
-        return cls(
-            xp.clip(sides, 0, 1e9),
-            xp.concatenate(small, axis=1),
-            xp.concatenate(gaps + unknown, axis=1),
-        )
+        beyond = xp.clip(xp.concatenate([-signed, signed], axis=1), 0, 1e9)
+        return cls(is_blank, beyond, xp.concatenate(small, axis=1))
 
 
 @record
@@ -67,19 +68,24 @@ class Extrapolation:
         )
 
     def __call__(self, xp: Namespace, departures: Departures) -> Allowance:
-        beyond, is_small, is_blank = departures
-        numeric, squares = len(self.slopes) // 2, beyond * beyond / HALF_TRUST**2
-        trust = 1 / (1 + squares * squares)
-        distances = 2 * soften(xp, beyond / 2)
-        variance = xp.matmul(distances * distances, self.slope_errors**2)
-        of_numbers = MISTAKE * self.effects[:numeric]
-        losses = [
-            (1 - trust, np.tile(of_numbers, (2, 1)) + HALF_TRUST / 2 * np.abs(self.slopes)),
-            (is_small, of_numbers),
-            (is_blank, self.effects * self.surprises[:, None]),
-        ]
+        is_blank, beyond, is_small = departures
+        of_blanks = is_blank, self.effects * self.surprises[:, None]
+        if beyond is None or is_small is None:
+            variance = self._joint_variance(xp, of_blanks)
+            return Allowance(xp.zeros_like(variance), variance)
+        squares, distances = beyond * beyond / HALF_TRUST**2, 2 * soften(xp, beyond / 2)
+        trust = xp.concatenate([1 - is_small, xp.zeros_like(is_small) + 1], axis=1) / (
+            1 + squares * squares
+        )
+        effects = np.tile(self.effects[: len(self.slopes) // 2], (2, 1))
+        of_mistakes = 1 - trust, MISTAKE * effects + HALF_TRUST / 2 * np.abs(self.slopes)
+        variance = self._joint_variance(xp, of_blanks, of_mistakes)
+        variance += xp.matmul(distances * distances, self.slope_errors**2)
+        return Allowance(xp.matmul(beyond * trust, self.slopes), variance)
+
+    def _joint_variance(self, xp: Namespace, *losses: tuple[Tensor, np.ndarray]) -> Tensor:
+        """From how far each row lacks each column, and what lacking that column costs."""
         lost = xp.concatenate([shares for shares, _ in losses], axis=1)
         effects = np.concatenate([own for _, own in losses])
         apart, together = xp.matmul(lost * lost, effects**2), xp.matmul(lost, effects)
-        variance += apart + (together * together - apart) * self.accord
-        return Allowance(xp.matmul(beyond * trust, self.slopes), variance)
+        return apart + (together * together - apart) * self.accord

@@ -46,13 +46,15 @@ def calibration_sample(source: Source, values_per_row: int) -> Encoded:
 
 def outside_share(predictor: Predictor, rows: Rows) -> float:
     """Of the rows that have a value beyond the bounds, or a gap in a column that had none."""
-    if predictor.extrapolation is None:
+    if predictor.extrapolation is None or not predictor.extrapolation.slopes.size:
         return 0.0
     schema, count = predictor.schema, 0
     complete = np.concatenate([own.was_complete for own in schema.checked_novelty().ranges])
     for part in schema.select(rows.x).chunks(rows_per_buffer(16 * schema.values_per_row)):
-        beyond, _, is_blank = Departures.of(np, schema, schema.read(part))
-        count += np.sum(beyond.any(axis=1) | is_blank[:, : len(complete)][:, complete].any(axis=1))
+        is_blank, beyond, _ = Departures.of(np, schema, schema.read(part))
+        count += np.sum(
+            np.any(beyond, axis=1) | is_blank[:, : len(complete)][:, complete].any(axis=1)
+        )
     return count / len(rows)
 
 

@@ -209,7 +209,7 @@ def test_arrays(check, tmp_path, caplog, kind):
     x, y = numbers(600)
     estimator = fitted(kind, x, np.digitize(y, [0, 2]) if kind is MSRLClassifier else y)
     new = numbers(ROWS, seed=1)[0]
-    new[::5, 2] = np.nan
+    new[::5, 2], new[1::5, 0] = np.nan, np.geomspace(1, 1e6, len(new[1::5]))
     check_estimator(check, estimator, new)
     assert "custom gradients" not in caplog.text
     nodes = onnx.load(tmp_path / "model.onnx").graph.node

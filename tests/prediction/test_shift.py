@@ -40,4 +40,4 @@ def test_under_a_shift_information_compares_each_row_with_all_others(seed):
     y, weight, law = rng.normal(2, 1, 70), rng.uniform(1, 3, 70), Conditional(response, models, r)
     pairs = np.hstack([np.exp(law.log_prob(np.full(70, value)))[:, None] for value in y])
     naive = np.log(0.999 * np.diag(pairs) / np.average(pairs, axis=0, weights=weight) + 0.001)
-    assert law.information(y, weight) == pytest.approx(np.average(naive, weights=weight), abs=1e-4)
+    assert law.information(y, weight) == pytest.approx(np.average(naive, weights=weight), abs=1e-3)

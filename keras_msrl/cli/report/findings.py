@@ -106,7 +106,7 @@ def assess(
     source: Source,
     training_rows: int,
     trial: Trial,
-    on_latest: tuple[Backtest, Trial] | None,
+    on_latest: tuple[Backtest, Trial] | None = None,
 ) -> Findings:
     """The `trial` is that of the saved model."""
     headline, latest = trial, None

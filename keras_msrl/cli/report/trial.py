@@ -80,7 +80,7 @@ class Trial:
         if self.is_out_of_fold:
             return self.test.features
         (encoding,), x = self.predictor.schema.encodings, self.test.rows.x
-        return encoding.unbounded.encode(*x.tables.values(), x.index)[0]
+        return encoding.unbounded.encode(x.tables[encoding.name], x.index)[0]
 
     @property
     def representation(self) -> np.ndarray:
