@@ -75,10 +75,12 @@ class InformationCritic(keras.layers.Layer):
         self.readout_shares: keras.Variable | None = None
         if sizes.members > 1 and self.is_free:
             self.readout_shares = self.add_weight((columns,), "zeros", trainable=False)
-        self.law_settings: keras.Variable | None = None  # The last four of a `Tuning`.
+        self.law_settings: keras.Variable | None = None  # The later fields of a `Tuning`.
         if not sizes.is_bent:
-            first = keras.initializers.Constant(np.array(Tuning()[3:], np.float32)[:, None])
-            self.law_settings = self.add_weight((4, columns), first, trainable=False)
+            first = np.array(Tuning()[3:], np.float32)[:, None]
+            self.law_settings = self.add_weight(
+                (len(first), columns), keras.initializers.Constant(first), trainable=False
+            )
         if options.critic == "joint":
             network = network or Perceptron((sum(widths), *hidden, 1), gains=(2.0, 0.5))
             self.pair_critic = JointCritic(options, network, widths)

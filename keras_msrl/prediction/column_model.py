@@ -29,6 +29,8 @@ class Tuning(NamedTuple):
     direct_share: float = 0.0
     readout_share: float = 0.0  # Of the linear read-out, in the scores or the direct estimate.
     mean_gain: float = 1.0
+    top_gain: float = 1.0
+    top_mean: float = 1.0
     residual_share: float = 0.0
     residual_scale: float = 1.0
     residual_power: float = 1.0
@@ -56,7 +58,11 @@ class ColumnModel:
     weights: list[np.ndarray]
     temperature: float = 1.0  # Above 1, widens what training made too confident.
     direct_share: float = 0.0  # The weight in the mean of the critic's direct estimate.
-    mean_gain: float = 1.0  # Makes the means of a skewed response add up.
+    # The factor that makes a skewed response's means add up. It moves towards the top gain as a
+    # mean grows, and is halfway at `top_mean` times the overall one.
+    mean_gain: float = 1.0
+    top_gain: float = 1.0
+    top_mean: float = 1.0
     # The weight of a logistic law around the mean, whose deviation is the scale times the critic's
     # own deviation to the power.
     residual_share: float = 0.0
@@ -174,7 +180,12 @@ class GridLaw:
         """Bins hold up in long tails, and a direct estimate in small samples."""
         xp, grid, binned = self.xp, self._grid, self.binned_mean
         direct = self._bounded(standard * _exact(grid.spread) + _exact(grid.centre))
-        mean = (binned + _exact(share) * (direct - binned)) * _exact(self.model.mean_gain)
+        mean, model = binned + _exact(share) * (direct - binned), self.model
+        if (model.mean_gain, model.top_gain) != (1, 1):
+            height = mean / (mean + _exact(model.top_mean * grid.centre))
+            mean = mean * (
+                height * _exact(model.top_gain - model.mean_gain) + _exact(model.mean_gain)
+            )
         if self.allowance is not None:
             mean = self._bounded(mean + self.allowance.shift * _exact(grid.spread))
         if not grid.sign:

@@ -28,7 +28,7 @@ from keras_msrl.prediction.extrapolation import Departures
 from keras_msrl.prediction.learn_extrapolation import learn_extrapolation
 from keras_msrl.prediction.predictor import Predictor
 from keras_msrl.prediction.table_network import TableNetwork
-from keras_msrl.prediction.totals import mean_gain
+from keras_msrl.prediction.totals import mean_gains
 from keras_msrl.prediction.tuning import Members
 from keras_msrl.training.out_of_fold import Blender
 from keras_msrl.training.sources import Encoded, Source, rows_per_buffer, take_batch
@@ -176,11 +176,11 @@ class Finaliser:
             predictor.models, response.read(rows.y), response.read(population.y), strict=True
         )
         gains = [
-            mean_gain(model, inputs, (seen, rows.weight), (everyone, population.weight))
+            mean_gains(model, inputs, (seen, rows.weight), (everyone, population.weight))
             for model, seen, everyone in columns
         ]
         pairs = zip(self._critic.tuning(), gains, strict=True)
-        self._critic.set_tuning([tuning._replace(mean_gain=gain) for tuning, gain in pairs])
+        self._critic.set_tuning([tuning._replace(**own._asdict()) for tuning, own in pairs])
         if predictor.extrapolation is not None:
             extras.write(learn_extrapolation(predictor, rows))
         if extras.correlation is not None:

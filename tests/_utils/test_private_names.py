@@ -16,8 +16,10 @@ from keras_msrl._utils import forks, keras_private, tf_private
 
 def test_no_other_module_reads_a_private_attribute_of_another_object():
     package, found = Path(keras_msrl.__file__).parent, []
-    # A named tuple's `_replace` is public, and `_state` and what the package defines are its own.
-    foreign = re.compile(r"\b(?!self\b|keras_msrl\b|cls\b)\w+\._(?!_|replace\b|state\b)\w+")
+    # A named tuple's `_replace` and `_asdict` are public. `_state` is the package's own.
+    foreign = re.compile(
+        r"\b(?!self\b|keras_msrl\b|cls\b)\w+\._(?!_|replace\b|asdict\b|state\b)\w+"
+    )
     for path in sorted({*package.rglob("*.py")} - {*package.glob("_utils/*.py")}):
         found += [f"{path.name}: {name}" for name in foreign.findall(path.read_text("utf-8"))]
     package_text = "".join(path.read_text("utf-8") for path in package.rglob("*.py"))

@@ -52,8 +52,9 @@ def test_new_classes_join_the_old_ones(tmp_path):
     law = model.conditional(X)
     assert list(law.classes) == list("abcd")
     old = law.probabilities()[:, [1, 3]]
-    np.testing.assert_allclose(old / old.sum(axis=1, keepdims=True), before, atol=1e-5)
-    np.testing.assert_allclose(model.predict(X), r, atol=1e-4)
+    old = (old / old.sum(axis=1, keepdims=True))[is_old]  # Other rows may have widened the bounds.
+    np.testing.assert_allclose(old, before[is_old], atol=1e-5)
+    np.testing.assert_allclose(model.predict(X)[is_old], r[is_old], atol=1e-4)
     model.fit(X, labels, epochs=60, verbose=0)
     chances = model.conditional(X).probabilities()
     assert np.mean(law.classes[chances.argmax(axis=1)] == labels) > 0.75
