@@ -70,8 +70,24 @@ class Grid:
 def learn_grid(values: np.ndarray, weight: Weights = None) -> Grid:
     slips = find_slips(values)
     counts = ~np.isin(values, slips)
-    grid = _grid_of(values[counts], None if weight is None else weight[counts])
+    grid = _grid_of(_blurred(values[counts]), None if weight is None else weight[counts])
     return replace(grid, slips=slips.tolist())
+
+
+def _has_few_values(counts: np.ndarray) -> bool:
+    """Where most values occur once, as claims do beside their zeros, new rows will have others."""
+    return bool(len(counts) <= min(BINS, counts.sum() / MIN_ROWS) and np.mean(counts == 1) <= 0.5)
+
+
+def _blurred(values: np.ndarray) -> np.ndarray:
+    """A rare value that would be a bin keeps one digit of its distance from the common ones."""
+    distinct, positions, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if _has_few_values(counts):
+        is_rare = counts < MIN_ROWS
+        gaps = np.abs(distinct[is_rare, None] - distinct[~is_rare]).min(axis=1)
+        digits = -np.floor(np.log10(gaps)).astype(int)
+        distinct[is_rare] = list(map(round, distinct[is_rare].tolist(), digits.tolist()))
+    return distinct[positions]
 
 
 def _grid_of(values: np.ndarray, weight: Weights) -> Grid:
@@ -84,8 +100,11 @@ def _grid_of(values: np.ndarray, weight: Weights) -> Grid:
     edges = distinct[last[:-1]] / 2 + distinct[first[1:]] / 2
     sizes = np.add.reduceat(masses, first)
     means = np.add.reduceat(distinct * (masses / np.repeat(sizes, last - first + 1)), first)
-    lows = np.concatenate([[max(2 * means[0] - edges[0], distinct[0])], edges])
-    highs = np.concatenate([edges, [min(2 * means[-1] - edges[-1], distinct[-1])]])
+    # The outer ends mirror the inner ones, so that they are no row's own value.
+    sign = int(distinct[0] >= 0) - int(distinct[-1] <= 0)
+    ends = 2 * means[[0, -1]] - edges[[0, -1]]
+    ends = np.where(sign * ends < 0, 0, ends)
+    lows, highs = np.r_[ends[0], edges], np.r_[edges, ends[1]]
     low, high = weighted_quantiles(values, [0.01, 0.99], weight)
     reach = 3 * ((high - low) or np.ptp(distinct))
     fences = np.array([low - reach, high + reach])
@@ -101,15 +120,14 @@ def _grid_of(values: np.ndarray, weight: Weights) -> Grid:
         centre=float(low + reach * mean),
         spread=float(reach * np.sqrt(np.average((fenced - mean) ** 2, weights=weight))),
         rows=len(values),
-        sign=int(distinct[0] >= 0) - int(distinct[-1] <= 0),
+        sign=sign,
     )
 
 
 def _last_of_each_bin(counts: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """Positions among the sorted distinct values, spaced by mass. Ties are never split."""
     total, below = counts.sum(), np.cumsum(counts)
-    # Where most values occur once, as claims do beside their zeros, new rows will have others.
-    if len(counts) <= min(BINS, total / MIN_ROWS) and np.mean(counts == 1) <= 0.5:
+    if _has_few_values(counts):
         return np.arange(len(counts))
     reach = ndtri(1 - min(MIN_ROWS / total, 0.4))
     levels = ndtr(np.linspace(-reach, reach, BINS - 1))

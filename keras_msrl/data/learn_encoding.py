@@ -21,8 +21,9 @@ MAX_COLUMNS = 20_000
 MAX_INDICATORS = 32  # A column's most frequent categories that get a feature each.
 MAX_CATEGORIES = 20_000
 MAX_CONTEXT_LEVELS = 256
-MIN_CATEGORY_ROWS = 2  # A label seen once is an identifier, and is not stored.
+MIN_CATEGORY_ROWS = 5  # A rarer label could point to a person, and is not stored.
 SAMPLE = 50_000
+CENTRE_STEP = 2.0**-8  # Of the spread. A median is cut to it, so that it is no row's own value.
 TAIL_ROWS, TAIL_MARGIN = 10, 1.5
 BOUND_STEP = 1 / 32  # Bounds are rounded outwards to it, so that none is a row's own value.
 _SIDES = np.array([[-1], [1]])
@@ -141,6 +142,8 @@ def _summarise(numbers: np.ndarray, column: Column) -> tuple[float, float, float
     robust = 1.5 * (high - low) or 2 * np.median(distances[distances > 0])
     with np.errstate(all="ignore"):
         spread = robust * min(np.std(np.clip((sample - centre) / robust, -1e9, 1e9)), 1.0)
+        step = np.ldexp(CENTRE_STEP, np.frexp(spread)[1])
+        centre -= np.fmod(centre, step)
         gain = 1 / np.std(soften(np, (sample - centre) / spread))
     cycles = []
     if column.kind == "date" and not column.is_context:
