@@ -18,7 +18,10 @@ MAX_AXES = 32
 RIDGE = 0.02  # Else rare labels and exact relations between columns would decide alone.
 # In the score, of which an ordinary row has about 1.
 EXCESS_WEIGHT, SURPRISE = 20.0, 1000.0
-RARE = 0.005  # Labels that were too rare to be stored are a surprise below this share of rows.
+RARE = 0.005  # Labels that were too rare to be stored are a surprise in this share of rows at most.
+WIDTH_WEIGHT, SIGN_WEIGHT = 10.0, 1e4
+NEW_GAP = 1e6  # The surest sign, so it outranks what chance does in a wide table.
+MIN_WHOLE_ROWS = 20  # Beside those at the median.
 KNOTS = 101
 MIN_FAR = 0.25
 FLOOR = 2.0**-7  # Of a positive column's least value.
@@ -39,12 +42,16 @@ class Ranges:
     lows: np.ndarray
     highs: np.ndarray
     reaches: np.ndarray  # (2, columns): from the median to each bound.
+    spans: np.ndarray  # (2, columns): the bounds in plain spreads, where no tail is shortened.
     was_complete: np.ndarray
+    was_whole: np.ndarray
+    was_unsigned: np.ndarray
     knew_labels: list[bool]  # For each category: whether nearly every row's label was stored.
 
     @classmethod
     def of(cls, encoding: Encoding, values: Values) -> "Ranges":
-        least = encoding.filled(np, values.numbers).min(axis=0)
+        filled = encoding.filled(np, values.numbers)
+        least, standard = filled.min(axis=0), np.clip(encoding.standard(filled), -1e9, 1e9)
         floors = np.where(least > 0, np.ldexp(FLOOR, np.frexp(least)[1]), 0.0)
         placed = _placed(np, encoding, values.numbers, floors)
         lows, middles, highs = np.quantile(placed, [0, 0.5, 1], axis=0)
@@ -53,9 +60,19 @@ class Ranges:
         lows, highs = np.floor(lows / steps) * steps, np.ceil(highs / steps) * steps
         reaches = np.maximum([middles - lows, highs - middles], widths / 4)
         pairs = zip(encoding.categorical, values.codes, strict=True)
-        knew = [bool(np.mean(codes == len(column.labels)) < RARE) for column, codes in pairs]
-        was_complete = ~np.isnan(values.numbers).any(axis=0)
-        return cls(floors, lows, highs, np.ceil(reaches / steps) * steps, was_complete, knew)
+        rare = np.array([np.mean(codes == len(column.labels)) for column, codes in pairs])
+        return cls(
+            floors,
+            lows,
+            highs,
+            np.ceil(reaches / steps) * steps,
+            np.stack([np.floor(standard.min(axis=0) - 0.5), np.ceil(standard.max(axis=0) + 0.5)]),
+            ~np.isnan(values.numbers).any(axis=0),
+            ~(values.numbers % 1 > 0).any(axis=0)
+            & (np.sum(placed != middles, axis=0) >= MIN_WHOLE_ROWS),
+            least >= 0,
+            [bool(rare[rare <= share].sum() < RARE) for share in rare],
+        )
 
     def excess(self, xp: Namespace, encoding: Encoding, numbers: Tensor) -> Tensor:
         """How far each number lies beyond its bounds, in reaches. Negative within them."""
@@ -66,9 +83,16 @@ class Ranges:
         """Of shape (n, 1), from the most unusual column."""
         parts = []
         if encoding.numeric:
-            parts.append(EXCESS_WEIGHT * self.excess(xp, encoding, values.numbers))
-            gaps = xp.astype(xp.isnan(values.numbers), "float64")
-            parts.append(gaps * (SURPRISE * self.was_complete))
+            numbers, (low, high) = values.numbers, self.spans
+            standard = xp.clip(encoding.standard(encoding.filled(xp, numbers)), -1e9, 1e9)
+            # Among many columns, some are far out by chance, but seldom by many times their width.
+            below = (low - standard) * np.where(self.was_unsigned, SIGN_WEIGHT, WIDTH_WEIGHT)
+            above = (standard - high) * np.array([WIDTH_WEIGHT])
+            widths = xp.maximum(xp.maximum(below, above), 0 * low) / (high - low)
+            parts.append(EXCESS_WEIGHT * self.excess(xp, encoding, numbers) + widths)
+            given = xp.where(xp.isnan(numbers), 0 * low, numbers)
+            parts.append(xp.sign(given - xp.floor(given)) * (SURPRISE * self.was_whole))
+            parts.append(xp.astype(xp.isnan(numbers), "float64") * (NEW_GAP * self.was_complete))
         columns = zip(encoding.categorical, values.codes, self.knew_labels, strict=True)
         for column, codes, knew in columns:
             by_code = np.r_[np.zeros(len(column.labels)), SURPRISE * knew]
