@@ -4,6 +4,7 @@ import json
 import math
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 FORMAT_VERSION = 2
 BATCH_ROWS = 512  # A runtime's memory grows with the batch, and larger ones are no faster.
 TEXT_KINDS = ("category", "text")
+CLOCKS = {"naive": " without a time zone", "zoned": " with a time zone"}
 
 Arrays = dict[str, np.ndarray]
 
@@ -81,6 +83,8 @@ def _nested(value: Any, column: dict[str, Any], allows_gaps: bool) -> Any:
 
 def _convert(value: Any, column: dict[str, Any], allows_gaps: bool) -> float | str:
     kind, is_number = column["kind"], isinstance(value, int | float)
+    if column.get("ignored"):
+        return "" if kind in TEXT_KINDS else math.nan
     if kind in TEXT_KINDS:
         if value is None or isinstance(value, str):
             return value or ""
@@ -91,9 +95,10 @@ def _convert(value: Any, column: dict[str, Any], allows_gaps: bool) -> float | s
         if math.isfinite(value) and (kind != "boolean" or value in (0, 1)):
             return float(value)
     elif kind == "date" and isinstance(value, str):
-        try:
+        with suppress(ValueError):
             date = datetime.fromisoformat(value)
-            return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
-        except ValueError:
-            pass
+            clock = "naive" if date.tzinfo is None else "zoned" if date.utcoffset() else None
+            if clock in (None, column.get("clock", clock)):
+                return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+        kind += CLOCKS.get(column.get("clock", ""), "")
     raise ValueError(f'Column "{column["column"]}" ({kind}) cannot take {json.dumps(value)}.')

@@ -7,28 +7,32 @@ import { readMetadata } from "./onnx_metadata.mjs";
 const FORMAT_VERSION = 2;
 const BATCH_ROWS = 512; // A runtime's memory grows with the batch, and larger ones are no faster.
 const ISO_DATE = /^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(?::\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?$/;
+const CLOCKS = { naive: " without a time zone", zoned: " with a time zone" };
 
 const isText = (kind) => kind === "category" || kind === "text";
 
-function unixSeconds(text) {
+function unixSeconds(text, wanted) {
   const [whole, time, fraction = "", zone] = ISO_DATE.exec(text) ?? [];
-  if (!whole) return NaN;
+  const clock = zone ? (/[1-9]/.test(zone) ? "zoned" : wanted) : "naive";
+  if (!whole || clock !== (wanted ?? clock)) return NaN;
   // Date.parse keeps only milliseconds, and reads a time without a zone as local.
   const zoned = whole.replace(fraction, "") + (time && !zone ? "Z" : "");
   return Date.parse(zoned.replace(" ", "T")) / 1000 + Number(fraction);
 }
 
-function convert(value, { column, kind }, allowsGaps) {
+function convert(value, { column, kind, clock, ignored }, allowsGaps) {
+  if (ignored) return isText(kind) ? "" : NaN;
   if (isText(kind)) {
     if (value === null || typeof value === "string") return value ?? "";
   } else if (value === null || Number.isNaN(value)) {
     if (allowsGaps) return NaN;
   } else {
     let number = typeof value === "boolean" ? Number(value) : value;
-    if (kind === "date" && typeof value === "string") number = unixSeconds(value);
+    if (kind === "date" && typeof value === "string") number = unixSeconds(value, clock);
     if (Number.isFinite(number) && (kind !== "boolean" || [0, 1].includes(number))) return number;
   }
-  throw new Error(`Column "${column}" (${kind}) cannot take ${JSON.stringify(value)}.`);
+  const wanted = kind + ((typeof value === "string" && CLOCKS[clock]) || "");
+  throw new Error(`Column "${column}" (${wanted}) cannot take ${JSON.stringify(value)}.`);
 }
 
 function flatten(value, column, allowsGaps, [size, ...rest] = column.shape ?? []) {

@@ -1,12 +1,12 @@
 """Runs that survive a crash."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import keras
 
 from keras_msrl._utils import keras_private
+from keras_msrl._utils.files import local_path
 from keras_msrl.backends import backend
 from keras_msrl.model import MSRL
 from keras_msrl.model.description import Description
@@ -23,7 +23,7 @@ class Resume(keras.callbacks.Callback):
 
     def __init__(self, folder: str | os.PathLike[str], *, every: int = 1) -> None:
         super().__init__()
-        self.path, self.every = Path(folder) / "resume.weights.h5", every
+        self.path, self.every = local_path(folder) / "resume.weights.h5", every
 
     def on_train_begin(self, logs: Any = None) -> None:
         if not self.path.exists():

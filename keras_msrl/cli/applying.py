@@ -10,7 +10,7 @@ import pandas as pd
 
 from keras_msrl.cli.outputs import MODEL, check_free, check_not_input
 from keras_msrl.cli.report.forecasts import Chances, forecast
-from keras_msrl.data.encoding import Column
+from keras_msrl.cli.study import known_labels, read_columns
 from keras_msrl.estimators.base import Estimator, load
 from keras_msrl.tables import check_output_format, read_table, write_table
 
@@ -57,7 +57,8 @@ def write_rows(
     if keep:  # Read apart, since a key may also be a predictor, which is not read as typed.
         keys = read_table(table, columns=keep, required=keep, text_columns=keep, **reading)
         columns = {name: keys[name] for name in keep}
-    x = _read_predictors(table, estimator.predictor_.schema.encodings[0].columns, reading)
+    (encoding,) = estimator.predictor_.schema.encodings
+    x = read_columns(table, reading, [own.name for own in encoding.columns], known_labels(encoding))
     for name, values in compute(estimator, x):
         if name in columns:
             raise ValueError(f"Two written columns would be named {name!r}. Rename that column.")
@@ -91,9 +92,3 @@ def load_result(folder: Path) -> Estimator:
     if not path.is_file():
         raise FileNotFoundError(f"{folder} holds no {MODEL}. Pass a folder that `msrl fit` wrote.")
     return load(path)
-
-
-def _read_predictors(table: Path, columns: list[Column], reading: dict[str, Any]) -> pd.DataFrame:
-    names = [column.name for column in columns]
-    labels = {column.name: column.labels for column in columns if column.kind == "category"}
-    return read_table(table, columns=names, required=names, categories=labels, **reading)

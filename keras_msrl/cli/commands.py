@@ -16,6 +16,13 @@ _READING: dict[str, dict[str, Any]] = {
     "decimal": {"metavar": "MARK", "help": "The decimal mark: '.' or ','."},
     "date_order": {"metavar": "ORDER", "help": "How to read 01/02/03: dmy, mdy or ymd."},
     "header_row": {"type": int, "metavar": "N", "help": "The line of column names; 0 for none."},
+    "skip_lines": {
+        "type": int,
+        "default": 0,
+        "metavar": "N",
+        "help": "Lines to ignore at the top.",
+    },
+    "numeric": {"multiple": True, "metavar": "COL", "help": "Read cells such as 007 as numbers."},
     "sheet": {"metavar": "NAME", "help": "A workbook's sheet, by name or number."},
     "encoding": {"metavar": "NAME", "default": "utf-8", "help": "If not utf-8, such as cp1252."},
 }
@@ -94,7 +101,7 @@ def demo(**options: Any) -> None:
 @_out("DIR", "The folder to write.")
 @_drop
 @_categorical
-@_columns("--use", help="Use a column although it looks like a row id.")
+@_columns("--use", help="Use a column although it looks like a row id, or identifies people.")
 @click.option("--group", metavar="COL", help="Hold out whole groups of rows, such as patients.")
 @_weight
 @click.option(

@@ -32,14 +32,13 @@ def divide_rows(study: Study, kinds: list[str], validation: Study | None, seed: 
             f"least {MIN_ROWS}."
         )
     choose_kinds(study.y, kinds)  # Refuses a target that cannot be learned, before the wait.
+    groups = study.people if study.groups is None else study.groups
     if validation is None:
         if study.groups is not None and study.groups.nunique(dropna=False) < 3:
             raise ValueError(
                 "--group needs at least 3 groups, so that each can be left out in turn."
             )
-        return Parts(
-            study.rows, study.groups, None, None, plan_backtest(study.rows, study.groups, kinds)
-        )
+        return Parts(study.rows, groups, None, None, plan_backtest(study.rows, groups, kinds))
     units = validation.x.index if validation.groups is None else validation.groups
     if units.nunique(dropna=False) < 2:
         what = "rows with a target" if validation.groups is None else "groups"
@@ -48,4 +47,4 @@ def divide_rows(study: Study, kinds: list[str], validation: Study | None, seed: 
     assert linked is not None
     is_test = assign_folds(linked, 2, np.random.default_rng(seed)) == 0
     stopping, test = validation.rows.take(~is_test), validation.rows.take(is_test)
-    return Parts(study.rows, study.groups, stopping, test)
+    return Parts(study.rows, groups, stopping, test)

@@ -5,6 +5,7 @@ import re
 import pandas as pd
 
 from keras_msrl.data.columns import kind_of
+from keras_msrl.data.learn_encoding import MIN_CATEGORY_ROWS
 
 MIN_ROWS = 8
 DISTINCT_SHARE = 0.95
@@ -32,6 +33,14 @@ def is_row_id(values: pd.Series) -> bool:
     most_step = 5 if present.is_monotonic_increasing else 1.25
     counts_rows = float(present.max()) - float(present.min()) < most_step * len(present)
     return counts_rows or has_identifier_name(name) or _ROW_NAME.fullmatch(name) is not None
+
+
+def has_only_rare_labels(values: pd.Series) -> bool:
+    """Whether nearly every row's label is too rare for a model to store."""
+    if kind_of(values) != "category" or values.nunique() < MIN_ROWS:
+        return False
+    counts = values.value_counts()
+    return bool(counts[counts < MIN_CATEGORY_ROWS].sum() >= DISTINCT_SHARE * len(values))
 
 
 def is_whole(values: pd.Series) -> bool:

@@ -37,12 +37,15 @@ def run_mi(
     for name, values in study.x.items():
         if is_row_id(values):
             warnings.warn(f"column {name!r} looks like a row id.", stacklevel=2)
+        kind = kind_of(values)
+        if values.hasnans and (kind in ("category", "boolean") or values.nunique() == 1):
+            values = values.astype(str).where(values.notna(), "")  # A blank is one more label.
         present = values.notna()
         score, pvalue = 0.0, 1.0
         if values.nunique() > 1:
             scores, pvalues = tsp.column_tests(values[present], study.y[present], seed=seed)
             score, pvalue = scores[0], pvalues[0]
-        results.append((name, kind_of(values), np.count_nonzero(present), score, pvalue))
+        results.append((name, kind, np.count_nonzero(present), score, pvalue))
     ranking = pd.DataFrame(results, columns=["column", "kind", "rows", "nats", "p_value"])
     ranking = ranking.sort_values(["nats", "p_value"], ascending=[False, True], kind="stable")
     formats = {"nats": "{:.3f}".format, "p_value": "{:.2g}".format}

@@ -9,9 +9,17 @@ from typing import Any
 
 import pandas as pd
 
-from keras_msrl.cli.identifiers import has_identifier_name, is_row_id, is_whole
+from keras_msrl.cli.identifiers import (
+    has_identifier_name,
+    has_only_rare_labels,
+    is_row_id,
+    is_whole,
+)
 from keras_msrl.cli.labelled import Labelled
 from keras_msrl.data.columns import kind_of
+from keras_msrl.data.encoding import Encoding
+from keras_msrl.data.learn_encoding import MIN_CATEGORY_ROWS
+from keras_msrl.data.people import MIN_PEOPLE, identifies_people
 from keras_msrl.data.responses import Classes
 from keras_msrl.data.schema import Schema
 from keras_msrl.tables import read_table
@@ -29,6 +37,7 @@ class Study:
     left_out: dict[str, str]  # The reason for each column that is neither in `x` nor in `y`.
     weights: pd.Series | None = None
     rows_without_weight: int = 0
+    people: pd.Series | None = None  # Stands in for `groups`, in the training table alone.
 
     @property
     def rows(self) -> Labelled:
@@ -42,9 +51,16 @@ class Study:
             if values.isna().all():
                 self.left_out[name] = "empty"
             elif name in use:
-                continue
+                if kind_of(values) == "category":  # The estimator's sign that it is wanted.
+                    self.x[name] = values.astype("category")
             elif is_row_id(values):
                 self.left_out[name] = "looks like a row id; --use keeps it"
+            elif identifies_people(values):
+                self.left_out[name] = "identifies people; --use keeps it"
+                if values.notna().all() and values.nunique() >= MIN_PEOPLE:
+                    self.people = values
+            elif has_only_rare_labels(values):
+                self.left_out[name] = f"its labels have fewer than {MIN_CATEGORY_ROWS} rows each"
             elif has_identifier_name(name):
                 warnings.warn(
                     f"column {name!r} is named like an id, and is used as a predictor. Pass it "
@@ -82,7 +98,7 @@ def read_study(
         path,
         text_columns=set(drop) - {group, weight},
         categories=dict.fromkeys(labelled, ()),
-        required=[*targets, *left_out, *categorical, *use],
+        required=[*reading.get("numeric", ()), *targets, *left_out, *categorical, *use],
         **reading,
     )
     return _divide(path, frame, targets, left_out)
@@ -104,11 +120,23 @@ def read_for(schema: Schema, path: Path, reading: dict[str, Any], weight: str | 
     names = [column.name for column in encoding.columns]
     if weight in (*names, *response.names):
         raise ValueError(f"{weight!r} is a column of the model, so it cannot be --weight.")
-    labels = {column.name: column.labels for column in encoding.categorical}
+    labels = known_labels(encoding)
     for name, summary in zip(response.names, response.summaries, strict=True):
         if isinstance(summary, Classes) and kind_of(pd.Series(summary.labels)) == "category":
             labels[name] = summary.labels.tolist()
     return _read_known(path, reading, names, response.names, labels, _roles(None, weight))
+
+
+def known_labels(encoding: Encoding) -> dict[str, list[str]]:
+    return {c.name: c.labels for c in encoding.columns if c.kind == "category" or c.is_ignored}
+
+
+def read_columns(
+    path: Path, reading: dict[str, Any], names: list[str], labels: dict[str, Any]
+) -> pd.DataFrame:
+    """Those without `labels` were no codes in training, so they are none now."""
+    options: dict[str, Any] = reading | {"numeric": names}
+    return read_table(path, columns=names, required=names, categories=labels, **options)
 
 
 def _read_known(
@@ -119,8 +147,7 @@ def _read_known(
     labels: dict[str, Any],
     left_out: dict[str, str],
 ) -> Study:
-    wanted = [*predictors, *targets, *left_out]
-    frame = read_table(path, columns=wanted, required=wanted, categories=labels, **reading)
+    frame = read_columns(path, reading, [*predictors, *targets, *left_out], labels)
     return _divide(path, frame, targets, left_out)
 
 

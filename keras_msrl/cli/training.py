@@ -104,7 +104,7 @@ def write_result(
     estimator: Estimator, parts: Parts, source: Source, out: Path, overwrite: bool
 ) -> None:
     """Train, and give `out` every file at once."""
-    with atomic_path(out.resolve()) as folder:
+    with atomic_path(out) as folder:
         folder.mkdir()
         progress(f"Training on {len(parts.training.x):,} rows...")
         training = _train(estimator, parts, folder / outputs.LOGS)

@@ -7,12 +7,15 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from keras_msrl.data.containers import unwrapped
+
 _INFERRED_KINDS = {
     "boolean": "boolean",
     "floating": "number",
     "integer": "number",
     "mixed-integer-float": "number",
     "decimal": "number",
+    "timedelta": "number",
     "timedelta64": "number",
     "date": "date",
     "datetime": "date",
@@ -20,6 +23,8 @@ _INFERRED_KINDS = {
     "string": "category",
     "bytes": "category",
     "categorical": "category",
+    "interval": "category",
+    "time": "category",
     "empty": "number",
 }
 
@@ -28,8 +33,7 @@ Table: TypeAlias = np.ndarray | pd.DataFrame  # Raw values, as the user has them
 
 def as_table(data: Any, name: str = "x") -> Table:
     """A numeric array of at least two axes, or a pandas frame. One axis means one column."""
-    if type(data).__module__.startswith("polars"):
-        data = data.to_pandas()
+    data = unwrapped(data)
     if isinstance(data, pd.Series | pd.Categorical | pd.Index):
         data = pd.DataFrame(data)
     if isinstance(data, pd.DataFrame):
@@ -47,10 +51,10 @@ def as_table(data: Any, name: str = "x") -> Table:
 
 
 def names_of(table: Table) -> list[str] | None:
-    """The column names, or None where columns are known by position."""
-    if isinstance(table, pd.DataFrame) and any(isinstance(name, str) for name in table.columns):
-        return [str(name) for name in table.columns]
-    return None
+    """The column names, or None where columns are known by position, as 0, 1, 2 ... are."""
+    if not isinstance(table, pd.DataFrame) or table.columns.equals(pd.RangeIndex(table.shape[1])):
+        return None
+    return [str(name) for name in table.columns.tolist()]
 
 
 def take_rows(table: Table, rows: np.ndarray | slice) -> Table:
@@ -90,9 +94,24 @@ def to_numbers(values: pd.Series) -> np.ndarray:
     """Booleans become 0 or 1, durations seconds, and dates Unix seconds (UTC if naive)."""
     if kind_of(values) == "date":
         values = pd.to_datetime(values, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
+    if values.dtype == object and types.infer_dtype(values, skipna=True) == "timedelta":
+        values = pd.to_timedelta(values)
     if values.dtype.kind == "m":
         values = values.dt.total_seconds()
     return values.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def clock_of(dates: pd.Series) -> str:
+    """ "naive" or "zoned", or "" where the two are the same, as in UTC, or there is no date."""
+    given = dates.dropna()
+    if given.empty:
+        return ""
+    if given.dtype == object:
+        offsets = {getattr(date, "utcoffset", lambda: None)() for date in given}
+        return "naive" if offsets == {None} else "zoned" if any(offsets) else ""
+    if given.dt.tz is None:
+        return "naive"
+    return "zoned" if (given.dt.tz_localize(None) != given.dt.tz_convert(None)).any() else ""
 
 
 def to_labels(values: pd.Series) -> tuple[np.ndarray, list[str]]:
@@ -102,7 +121,10 @@ def to_labels(values: pd.Series) -> tuple[np.ndarray, list[str]]:
 
 
 def _label_text(value: Any) -> str:
-    # A gap turns a column of integers into floats, which must not rename its categories.
-    if isinstance(value, float | np.floating) and value.is_integer():
-        return str(int(value))
+    if isinstance(value, float | np.floating):
+        # A gap turns a column of integers into floats, which must not rename its categories.
+        if value.is_integer():
+            return str(int(value))
+        with np.errstate(over="ignore"):
+            return str(np.float32(value) if float(np.float32(value)) == value else value)
     return value.decode() if isinstance(value, bytes) else str(value)

@@ -1,5 +1,6 @@
 """The encoding of one input: one specification, read by training, prediction and the exports."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -12,57 +13,15 @@ from keras_msrl._utils.records import record
 from keras_msrl._utils.tensors import Namespace, Tensor
 from keras_msrl.data.columns import (
     Table,
-    kind_of,
     names_of,
     row_slices,
     take_rows,
-    to_labels,
-    to_numbers,
 )
+from keras_msrl.data.raw_column import Column
 
 LINEAR_RANGE = 4.0  # Spreads from the centre, beyond which a value grows as its logarithm.
 LOOK_BACK = 0.25  # At most, as a share of the span of a column of dates.
 CHUNK_VALUES = 2**18  # Values encoded at a time: keeps the float64 temporaries in cache.
-
-
-@record
-@dataclass
-class Column:
-    """One raw column. A category's code is its position in `labels`; any other is one past."""
-
-    name: str
-    kind: str  # "number", "boolean", "date", "category", or "text" that passes unchanged.
-    labels: list[str] = field(default_factory=list)
-    vectors: np.ndarray | None = None  # One row for each code.
-    accepts_numbers: bool = False  # For categories that were numbers in training.
-    is_context: bool = False  # Conditioned on: seen by the critics, not by the representer.
-    levels: np.ndarray | None = None  # The values of a numeric column that is conditioned on.
-    mean_count: int = 0  # How many of the last entries of `vectors` are means of the response.
-
-    def lookup(self) -> tuple[list[str], list[int], int]:
-        """Labels, their codes, and the code of any other. Runtimes refuse an empty table."""
-        return self.labels or [""], list(range(max(1, len(self.labels)))), len(self.labels)
-
-    def read(self, values: pd.Series) -> np.ndarray:
-        kind = kind_of(values)
-        if self.kind == "text":
-            positions, texts = to_labels(values)
-            return np.array(texts, object)[positions]
-        convertible = kind == "number" and (
-            self.accepts_numbers or (self.kind == "boolean" and values.dropna().isin([0, 1]).all())
-        )
-        if kind != self.kind and not convertible:
-            if values.notna().any():
-                raise ValueError(
-                    f"Column {self.name!r} held {self.kind} values in training, "
-                    f"but now holds {kind} values, such as {values.dropna().iloc[0]!r}."
-                )
-            values = pd.Series(np.full(len(values), np.nan))
-        if self.kind != "category":
-            return to_numbers(values)
-        positions, texts = to_labels(values)
-        code_of = {label: code for code, label in enumerate(self.labels)}
-        return np.array([code_of.get(text, len(self.labels)) for text in texts])[positions]
 
 
 class Values(NamedTuple):
@@ -186,10 +145,18 @@ class Encoding:
                 raise ValueError(f"Columns seen in training are missing: {missing}")
             if names != expected:
                 table = pd.DataFrame(table).iloc[:, [position[name] for name in expected]]
+        elif names is not None and sorted(names) == sorted(map(str, range(len(names)))):
+            table = pd.DataFrame(table).iloc[:, np.argsort(list(map(int, names)))]
         if list(table.shape[1:]) != self.row_shape:
             raise ValueError(
                 f"Rows had shape {tuple(self.row_shape)} in training, "
                 f"but `{self.name}` has shape {table.shape}."
+            )
+        if self.named and names is None and len(self.columns) > 1:
+            warnings.warn(
+                f"`{self.name}` does not have valid feature names, but training had them. Its "
+                f"columns are taken in this order: {[column.name for column in self.columns][:8]}",
+                stacklevel=2,
             )
         return table
 
@@ -234,7 +201,7 @@ class Encoding:
 
     @cached_property
     def _holds_only_numbers(self) -> bool:
-        return all(column.kind == "number" for column in self.columns)
+        return all(column.kind == "number" and not column.is_ignored for column in self.columns)
 
     def _leaves_unchanged(self, table: Table) -> bool:
         is_ready = isinstance(table, np.ndarray) and table.dtype == self.numpy_dtype

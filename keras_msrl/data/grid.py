@@ -7,7 +7,7 @@ from scipy.special import ndtr, ndtri
 
 from keras_msrl._utils.records import record
 from keras_msrl.data.batch import Binned
-from keras_msrl.data.strays import find_slips
+from keras_msrl.data.strays import find_slips, spans_around
 from keras_msrl.data.weights import Weights, or_ones, weighted_quantiles
 
 BINS = 256
@@ -29,7 +29,7 @@ class Grid:
     fences: np.ndarray  # Values are clipped to these, then standardised, for the linear read-out.
     centre: float
     spread: float
-    slips: list[float] = field(default_factory=list)  # Values that are read as gaps.
+    slips: list[list[float]] = field(default_factory=list)  # Spans of values that count as gaps.
     rows: int = 0  # That it was learned from. It is 0 in format 1, whose laws keep to the bins.
     sign: int = 0  # 1 if no value was negative, and -1 if none was positive.
 
@@ -40,7 +40,9 @@ class Grid:
         return np.concatenate([[-FAR_SCORE], inner, [FAR_SCORE]])
 
     def without_slips(self, values: np.ndarray) -> np.ndarray:
-        return np.where(np.isin(values, self.slips), np.nan, values) if self.slips else values
+        for low, high in self.slips:
+            values = np.where((low <= values) & (values <= high), np.nan, values)
+        return values
 
     def locate(self, values: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.edges, values)
@@ -71,7 +73,7 @@ def learn_grid(values: np.ndarray, weight: Weights = None) -> Grid:
     slips = find_slips(values)
     counts = ~np.isin(values, slips)
     grid = _grid_of(_blurred(values[counts]), None if weight is None else weight[counts])
-    return replace(grid, slips=slips.tolist())
+    return replace(grid, slips=spans_around(slips, values))
 
 
 def _has_few_values(counts: np.ndarray) -> bool:

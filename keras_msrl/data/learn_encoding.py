@@ -1,5 +1,6 @@
 """Learning an `Encoding` from training rows."""
 
+import warnings
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from keras_msrl.data.columns import (
     Table,
+    clock_of,
     kind_of,
     names_of,
     sample_rows,
@@ -15,6 +17,8 @@ from keras_msrl.data.columns import (
     to_numbers,
 )
 from keras_msrl.data.encoding import Column, Encoding, soften
+from keras_msrl.data.labels import cleaned
+from keras_msrl.data.people import identifies_people
 from keras_msrl.data.strays import find_codes
 
 MAX_COLUMNS = 20_000
@@ -55,6 +59,9 @@ def learn_encoding(
         values = whole if rows is None else whole.iloc[rows]
         column = Column(names[index], kind_of(whole), is_context=index in context)
         columns.append(column)
+        column.is_ignored = is_table and _is_unusable(column, values)
+        if column.kind == "date":
+            column.clock = clock_of(values)
         if column.kind == "category":
             _learn_categories(column, values)
             continue
@@ -120,6 +127,18 @@ def column_names(table: Table, name: str, *, is_flat: bool) -> list[str]:
     return [name] if is_flat else names_of(table) or [f"{name}{i}" for i in range(table.shape[-1])]
 
 
+def _is_unusable(column: Column, values: pd.Series) -> bool:
+    is_text = column.kind == "category" and not isinstance(values.dtype, pd.CategoricalDtype)
+    if is_text and not column.is_context and identifies_people(values):
+        warnings.warn(
+            f"Column {column.name!r} seems to identify people, so it is left out. Pass it as "
+            "`groups` if a person has several rows. To use it, give it the dtype 'category'.",
+            stacklevel=2,
+        )
+        return True
+    return not values.count()
+
+
 def _check_levels(column: Column, count: int) -> None:
     if count > MAX_CONTEXT_LEVELS:
         raise ValueError(
@@ -153,13 +172,15 @@ def _summarise(numbers: np.ndarray, column: Column) -> tuple[float, float, float
 
 
 def _learn_categories(column: Column, values: pd.Series) -> None:
-    positions, texts = to_labels(values)
-    counts = pd.Series(np.bincount(positions % len(texts), minlength=len(texts)), texts)
+    positions, texts = to_labels(values.iloc[:0] if column.is_ignored else values)
+    counts = pd.Series(
+        np.bincount(positions % len(texts), minlength=len(texts)), map(cleaned, texts)
+    )
     counts = counts.groupby(level=0).sum().sort_values(ascending=False, kind="stable")
     counts = counts[counts >= MIN_CATEGORY_ROWS].iloc[:MAX_CATEGORIES]
     column.labels = list(counts.index)
     if isinstance(values.dtype, pd.CategoricalDtype):
-        column.accepts_numbers = values.dtype.categories.dtype.kind in "iuf"
+        column.accepts_numbers = values.dtype.categories.dtype.kind in "biuf"
     if column.is_context:
         _check_levels(column, len(counts))
     # The commonest label is the baseline, so that the indicators are not collinear.

@@ -18,7 +18,7 @@ from keras_msrl.data.responses import (
     response_frame,
     response_numbers,
 )
-from keras_msrl.data.strays import find_slips
+from keras_msrl.data.strays import find_slips, spans_around
 from keras_msrl.data.weights import Weights, or_ones
 
 MAX_CLASSES = 10_000
@@ -95,7 +95,8 @@ def widen_response(response: Response, y: Any, weight: Weights) -> Response:
             continue
         if isinstance(summary, Grid):
             numbers = response_numbers(values, name)
-            slips = np.union1d(summary.slips, find_slips(numbers)).tolist()
+            new = spans_around(find_slips(numbers), numbers)
+            slips = summary.slips + [span for span in new if span not in summary.slips]
             summaries[at] = summary = replace(summary, slips=slips)
             if not summary.covers(summary.without_slips(numbers), own):
                 _check_column(values, name, "continuous")

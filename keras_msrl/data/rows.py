@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from keras_msrl.data.columns import Table, as_table, row_slices, sample_rows, stack_rows, take_rows
+from keras_msrl.data.containers import unwrapped
 from keras_msrl.data.responses import check_complete, label_column
 from keras_msrl.data.weights import Weights, as_weights, effective_rows, or_ones, weights_by_class
 
@@ -112,10 +113,9 @@ def as_inputs(x: Any, *, is_several: bool = False, name: str = "x") -> Inputs:
 
 def as_response(y: Any) -> Table:
     """A pandas object or an array, with the number of axes that `y` has."""
-    if type(y).__module__.startswith("polars"):
-        return y.to_pandas()
+    y = unwrapped(y)
     if isinstance(y, Mapping):
-        return pd.DataFrame({name: np.ravel(values) for name, values in y.items()})
+        return pd.DataFrame({name: np.ravel(unwrapped(values)) for name, values in y.items()})
     return y if isinstance(y, pd.Series | pd.DataFrame) else np.asarray(y)
 
 

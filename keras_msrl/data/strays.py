@@ -45,5 +45,13 @@ def find_slips(values: np.ndarray) -> np.ndarray:
     return distinct[:0]
 
 
+def spans_around(slips: np.ndarray, values: np.ndarray) -> list[list[float]]:
+    """A slip may be someone's true value, so a model keeps only a rough span that holds it."""
+    distances = np.abs(slips - np.median(np.unique(values)))
+    steps = np.ldexp(1 / 8, np.frexp(distances)[1])
+    lows = (np.floor(slips / steps) - 0.5) * steps
+    return np.column_stack([lows, lows + 2 * steps]).tolist()
+
+
 def _is_nines(values: np.ndarray) -> np.ndarray:
     return np.isin(np.abs(values) + 1, 10.0 ** np.arange(1, 16))

@@ -3,14 +3,14 @@
 import json
 import os
 import zipfile
-import zlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from keras_msrl import __version__
 from keras_msrl._utils import records
-from keras_msrl._utils.files import atomic_path
+from keras_msrl._utils.files import atomic_path, local_path, naming_damage
 from keras_msrl.data.encoding import Encoding
 from keras_msrl.data.responses import Response
 from keras_msrl.data.schema import Schema
@@ -20,6 +20,7 @@ from keras_msrl.prediction.table_network import TableNetwork
 FORMAT_VERSION = 2
 MAX_BYTES = 2**30
 _HEADER, _CONTENT = "header.json", "model.json"
+_Built = TypeVar("_Built")
 
 
 def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
@@ -29,30 +30,22 @@ def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
         file.writestr(_CONTENT, records.dumps(content))
 
 
-def read(path: str | os.PathLike[str]) -> dict[str, Any]:
-    try:
-        with zipfile.ZipFile(path) as file:
-            if sum(member.file_size for member in file.infolist()) > MAX_BYTES:
-                raise ValueError(f"{path} unpacks to more than {MAX_BYTES:,} bytes.")
-            header = json.loads(file.read(_HEADER))
-            if header["format_version"] > FORMAT_VERSION:
-                raise ValueError(
-                    f"{path} has format version {header['format_version']}, from a newer release "
-                    f"than keras-msrl {__version__}. Upgrade keras-msrl to open it."
-                )
-            upgrades = (
-                {"Predictor": _predictor_of_format_1} if header["format_version"] == 1 else {}
+def read(path: str | os.PathLike[str], build: Callable[[dict[str, Any]], _Built]) -> _Built:
+    with local_path(path).open("rb") as stream:
+        with naming_damage(path, ".msrl"):
+            file = zipfile.ZipFile(stream)
+        if sum(member.file_size for member in file.infolist()) > MAX_BYTES:
+            raise ValueError(f"{path} unpacks to more than {MAX_BYTES:,} bytes.")
+        with naming_damage(path, ".msrl"):
+            version = int(json.loads(file.read(_HEADER))["format_version"])
+        if version > FORMAT_VERSION:
+            raise ValueError(
+                f"{path} has format version {version}, from a newer release "
+                f"than keras-msrl {__version__}. Upgrade keras-msrl to open it."
             )
-            return records.loads(file.read(_CONTENT), upgrades)
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        KeyError,
-        TypeError,
-        json.JSONDecodeError,
-    ) as error:
-        raise ValueError(f"{path} is truncated, damaged or not a .msrl file ({error}).") from error
+        with naming_damage(path, ".msrl"):
+            upgrades = {"Predictor": _predictor_of_format_1} if version == 1 else {}
+            return build(records.loads(file.read(_CONTENT), upgrades))
 
 
 def _predictor_of_format_1(

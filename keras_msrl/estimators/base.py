@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -21,6 +22,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 from keras_msrl._utils.checks import check_count
 from keras_msrl._utils.forks import refuse_forked_child
 from keras_msrl.data.columns import Table, as_table
+from keras_msrl.data.containers import unwrapped
 from keras_msrl.data.dataset import Dataset, Kinds
 from keras_msrl.data.learn_response import choose_kinds
 from keras_msrl.data.references import Reference, reference_name
@@ -217,7 +219,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.target_tags.required = True
         return tags
 
@@ -228,7 +230,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _check_new(self, X: Any) -> Table:
         if not hasattr(self, "predictor_"):
             check_is_fitted(self)
-        table = _check_table(X)
+        table = X if issparse(X) and X.ndim == 2 else _check_table(X)  # Made dense in chunks.
         is_by_name = isinstance(table, pd.DataFrame) and hasattr(self, "feature_names_in_")
         if not is_by_name and table.shape[1] != self.n_features_in_:
             raise ValueError(
@@ -369,9 +371,16 @@ class MSRLClassifier(ClassifierMixin, Estimator):
 _CLASSES = (MSRLTransformer, MSRLRegressor, MSRLClassifier)
 
 
-def load(path: str | os.PathLike[str]) -> Estimator:
-    """Open an estimator that `save` wrote. This runs no code from the file."""
-    content = archive.read(path)
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open what an estimator's or an `MSRL`'s `save` wrote. This runs no code from the file."""
+    if os.fspath(path).endswith(".keras"):
+        from keras_msrl.model.description import load_model  # Loads TensorFlow.
+
+        return load_model(path)
+    return archive.read(path, _estimator_of)
+
+
+def _estimator_of(content: dict[str, Any]) -> Estimator:
     cls = {cls.__name__: cls for cls in _CLASSES}[content["estimator"]]
     estimator = cls(**content["parameters"])
     estimator.__dict__.update({name: content["fitted"][name] for name in _SAVED})
@@ -386,6 +395,7 @@ def _seed_of(random_state: Any) -> int:
 
 
 def _check_table(X: Any) -> Table:
+    X = unwrapped(X)
     is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf"
     if not is_plain and not hasattr(X, "columns"):
         # As objects, a list's numbers stay numbers beside its text.

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from keras_msrl._utils.checks import check_choice
-from keras_msrl._utils.files import atomic_path
+from keras_msrl._utils.files import atomic_path, local_path
+from keras_msrl._utils.own_files import strangers_in_saved_model
 from keras_msrl._utils.tf_precision import full_precision_products
 from keras_msrl.exporting.graph import ExportError, Graph
 from keras_msrl.exporting.outputs import Outputs
@@ -23,7 +24,7 @@ TOLERANCE = 1e-4
 def export(graph: Graph, path: str | os.PathLike[str], format: str) -> None:
     """Write, load again and compare with the model. Only then does the result take its name."""
     check_choice("format", format, list(_WRITERS))
-    _check_replaceable(Path(path), format)
+    _check_replaceable(local_path(path), format)
     _refuse_python_calls(graph)
     writer = import_module(f"{__name__}.{_WRITERS[format]}")
     x, feed = probe(graph)
@@ -58,7 +59,12 @@ def _refuse_python_calls(graph: Graph) -> None:
 def _check_replaceable(path: Path, format: str) -> None:
     is_saved_model = format == "tf_saved_model"
     if path.is_dir():
-        if not is_saved_model or (any(path.iterdir()) and not (path / "saved_model.pb").exists()):
+        if not is_saved_model:
             raise FileExistsError(f"{path} is a folder that this export would destroy.")
+        if others := strangers_in_saved_model(path):
+            raise FileExistsError(
+                f"{path} holds {others[0]!r}, which this export would destroy. Move that away, or "
+                "export to another folder."
+            )
     elif path.exists() and is_saved_model:
         raise FileExistsError(f"{path} is a file, and a SavedModel is a folder.")

@@ -12,7 +12,8 @@ import onnxruntime
 import tf2onnx
 from onnx import helper
 
-from keras_msrl.exporting.graph import METADATA_KEY, ExportError, Graph
+from keras_msrl._utils.own_files import METADATA_KEY
+from keras_msrl.exporting.graph import ExportError, Graph
 from keras_msrl.exporting.onnx_lookups import (
     ML_DOMAIN,
     ML_OPSET,
@@ -23,6 +24,7 @@ from keras_msrl.exporting.onnx_lookups import (
 from keras_msrl.exporting.onnx_rewrites import graphs_in, rewrite
 
 OPSET = 18
+TEXT_OPSET = 20  # The first that can trim text.
 _converter_lock = threading.Lock()  # Logging is silenced for the whole process.
 
 
@@ -44,7 +46,9 @@ def write(graph: Graph, path: Path) -> None:
     _refuse_unknown_operators(model, graph)
     take_text(model, graph)
     del model.opset_import[:]
-    model.opset_import.append(helper.make_opsetid("", OPSET))
+    trims = any(node.op_type == "StringSplit" for node in model.graph.node)
+    model.opset_import.append(helper.make_opsetid("", TEXT_OPSET if trims else OPSET))
+    model.ir_version = max(model.ir_version, helper.find_min_ir_version_for(model.opset_import))
     if any(node.domain == ML_DOMAIN for node in model.graph.node):
         model.opset_import.append(helper.make_opsetid(ML_DOMAIN, ML_OPSET))
     for value in (*model.graph.input, *model.graph.output):

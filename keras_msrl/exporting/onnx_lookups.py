@@ -25,9 +25,31 @@ def take_text(model: onnx.ModelProto, graph: Graph) -> None:
         if value.name in categories:
             value.type.tensor_type.elem_type = onnx.TensorProto.STRING
             attributes = _attributes(*categories[value.name].lookup())
-            ends = [value.name], [f"{value.name}/code"]
-            lookup = helper.make_node("LabelEncoder", *ends, domain=ML_DOMAIN, **attributes)
-            model.graph.node.insert(0, lookup)
+            nodes = _trimming(value.name) if categories[value.name].is_trimmed else []
+            ends = [nodes[-1].output[0] if nodes else value.name], [f"{value.name}/code"]
+            nodes.append(helper.make_node("LabelEncoder", *ends, domain=ML_DOMAIN, **attributes))
+            for node in reversed(nodes):
+                model.graph.node.insert(0, node)
+
+
+def _trimming(name: str) -> list[onnx.NodeProto]:
+    """Splitting at spaces at most 0 times trims. An added label keeps blanks from vanishing."""
+    steps: list[tuple[str, list[str], list[str], Attributes]] = [
+        ("Constant", [], ["added"], {"value_strings": ["-"]}),
+        ("Constant", [], ["start"], {"value_ints": [0]}),
+        ("Constant", [], ["end"], {"value_ints": [-1]}),
+        ("Concat", ["", "added"], ["longer"], {"axis": 0}),
+        ("StringSplit", ["longer"], ["pieces", "counts"], {"maxsplit": 0}),
+        ("Reshape", ["pieces", "end"], ["flat"], {}),
+        ("Slice", ["flat", "start", "end"], ["trimmed"], {}),
+    ]
+
+    def named(ends: list[str]) -> list[str]:
+        return [f"{name}/{end}" if end else name for end in ends]
+
+    return [
+        helper.make_node(kind, named(ins), named(outs), **own) for kind, ins, outs, own in steps
+    ]
 
 
 def find_lookups(graph: Graph) -> dict[str, Attributes]:

@@ -86,4 +86,6 @@ def _entry(port: Port) -> dict[str, Any]:
     }
     if port.column is None:
         return entry | {"shape": port.row_shape}
+    entry |= {"clock": port.column.clock} if port.column.clock else {}
+    entry |= {"ignored": True} if port.column.is_ignored else {}
     return entry | ({"categories": port.column.labels} if port.kind == "category" else {})

@@ -22,7 +22,12 @@ def probe(graph: Graph) -> tuple[Inputs, dict[str, np.ndarray]]:
         numbers = _numbers(graph, encoding, rng)
         remaining = iter(np.moveaxis(numbers, -1, 0))
         columns = [
-            rng.choice(np.array([*column.labels, "", UNSEEN], object), ROWS)
+            rng.choice(
+                np.array(
+                    [*column.labels, *(f" {own}  " for own in column.labels), "", UNSEEN], object
+                ),
+                ROWS,
+            )
             if column.kind == "category"
             else next(remaining).copy()
             for column in encoding.columns
@@ -37,7 +42,9 @@ def probe(graph: Graph) -> tuple[Inputs, dict[str, np.ndarray]]:
 def _frame(encoding: Encoding, columns: list[np.ndarray]) -> Table:
     return pd.DataFrame(
         {
-            column.name: pd.to_datetime(values, unit="s") if column.kind == "date" else values
+            column.name: pd.to_datetime(values, unit="s", utc=True)
+            if column.kind == "date"
+            else values
             for column, values in zip(encoding.columns, columns, strict=True)
         }
     )
@@ -57,7 +64,9 @@ def _numbers(graph: Graph, encoding: Encoding, rng: np.random.Generator) -> np.n
         with np.errstate(over="ignore"):
             numbers = np.nan_to_num(encoding.centre + encoding.spread * rng.normal(size=shape))
     for index, column in enumerate(encoding.numeric):
-        if column.levels is not None or column.kind == "boolean":
+        if column.is_ignored:
+            numbers[..., index] = np.nan
+        elif column.levels is not None or column.kind == "boolean":
             known = [0, 1] if column.levels is None else column.levels
             numbers[..., index] = rng.choice(known, shape[:-1])
         elif column.kind == "date":

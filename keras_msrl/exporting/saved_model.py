@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from keras_msrl._utils.own_files import METADATA_FILE
 from keras_msrl._utils.tensors import Tensor
-from keras_msrl.exporting.graph import METADATA_KEY, Graph
+from keras_msrl.data.labels import PADDING
+from keras_msrl.exporting.graph import Graph
 
 
 def write(graph: Graph, path: Path) -> None:
@@ -19,8 +21,12 @@ def write(graph: Graph, path: Path) -> None:
         pairs = tf.lookup.KeyValueTensorInitializer(keys, codes, tf.string, tf.int64)
         module.tables[name] = tf.lookup.StaticHashTable(pairs, unseen)
 
+    trimmed = [name for name, column in graph.categories.items() if column.is_trimmed]
+
     def serve(**feed: Tensor) -> dict[str, Tensor]:
         tables = module.tables
+        for name in trimmed:
+            feed[name] = tf.strings.regex_replace(feed[name], f"^{PADDING}+|{PADDING}+$", "")
         values = [
             tables[name].lookup(feed[name]) if name in tables else feed[name] for name in specs
         ]
@@ -30,8 +36,8 @@ def write(graph: Graph, path: Path) -> None:
     signature = module.serve.get_concrete_function(**specs)
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(module, str(path), {"serving_default": signature}, options)
-    (path / "assets.extra").mkdir()
-    (path / "assets.extra" / f"{METADATA_KEY}.json").write_text(graph.metadata(), encoding="utf-8")
+    (path / METADATA_FILE).parent.mkdir()
+    (path / METADATA_FILE).write_text(graph.metadata(), encoding="utf-8")
 
 
 def load(path: Path) -> Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]]:

@@ -1,14 +1,16 @@
 """What `.keras` and `.weights.h5` files hold beside the weights: the schema, as versioned JSON."""
 
 import os
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import h5py
+import keras
 
 from keras_msrl._utils import records
-from keras_msrl._utils.files import atomic_path
+from keras_msrl._utils.files import atomic_path, local_path, naming_damage
 from keras_msrl.data.schema import Schema
 from keras_msrl.layers.architecture import Architecture
 
@@ -36,8 +38,25 @@ class Description(NamedTuple):
 
     @classmethod
     def of_weights_file(cls, path: str | os.PathLike[str]) -> "Description":
-        with h5py.File(path) as file:
-            return cls.loads(file["vars"][KEY][()].tobytes())
+        with (
+            local_path(path).open("rb") as stream,
+            naming_damage(path, ".weights.h5"),
+            h5py.File(stream) as file,
+        ):
+            text = file["vars"][KEY][()].tobytes()
+        return cls.loads(text)
+
+
+def check_archive(path: str | os.PathLike[str]) -> None:
+    """Keras says of a damaged `.keras` file that it was not found."""
+    with local_path(path).open("rb") as stream, naming_damage(path, ".keras"):
+        if name := zipfile.ZipFile(stream).testzip():
+            raise ValueError(f"{name} fails its checksum")
+
+
+def load_model(path: str | os.PathLike[str]) -> keras.Model:
+    check_archive(path)
+    return keras.saving.load_model(path, safe_mode=True)
 
 
 def write_whole(

@@ -485,7 +485,7 @@ class MSRL(keras.Model):
         sample = data.encode(schema, sizes.members, is_unseen=is_unseen)
         check_workers_agree(self.strategy, sample.batch)
         schema = schema.with_novelty(sample.rows)
-        data.warn_of_oddities(schema.response, self.response if was_trained else None)
+        data.warn_of_response(schema.response, self.response if was_trained else None)
         study = None
         if own.representer is None:
             study = reading.study(sizes, schema.response, sample, rows, was_trained)
@@ -782,6 +782,8 @@ class MSRL(keras.Model):
         """As in Keras. A `.weights.h5` file also loads into a model that has seen no data."""
         if not self._is_assembled and str(filepath).endswith(".weights.h5"):
             self._restore(Description.of_weights_file(filepath))
+        if str(filepath).endswith(".keras") and os.path.isfile(filepath):
+            description.check_archive(filepath)
         super().load_weights(filepath, **kwargs)
 
     def get_weights(self) -> list[np.ndarray]:

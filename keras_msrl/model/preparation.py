@@ -1,18 +1,14 @@
 """The rows of one `fit`: encoded, divided among the members, and studied."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from keras_msrl.data.columns import to_numbers
-from keras_msrl.data.grid import Grid
 from keras_msrl.data.responses import Response
-from keras_msrl.data.rows import ClassWeights, Rows, check_class_weight, check_row_count
+from keras_msrl.data.rows import ClassWeights, check_class_weight, check_row_count
 from keras_msrl.data.schema import Schema
 from keras_msrl.data.splits import member_folds, with_units
 from keras_msrl.prediction.shift import warn_of_shifts
+from keras_msrl.prediction.slips import warn_of_slips
 from keras_msrl.training import opening
 from keras_msrl.training.finalising import calibration_sample
 from keras_msrl.training.out_of_fold import Blender, OutOfFoldSource, left_out_rows
@@ -61,10 +57,10 @@ class Data:
     def out_of_fold(self) -> Source | None:
         return None if self.left_out is None else OutOfFoldSource(self.left_out, self.blender)
 
-    def warn_of_oddities(self, response: Response, earlier: Response | None) -> None:
+    def warn_of_response(self, response: Response, earlier: Response | None) -> None:
         """`earlier` is that of a model that was trained before."""
         training = self.training.survey()
-        _warn_of_slips(response, training.rows, has_positions=self.training.is_fixed)
+        warn_of_slips(response, training.rows, has_positions=self.training.is_fixed)
         if earlier is not None and earlier.layout == response.layout:
             warn_of_shifts(earlier, training.rows, training.size, "the rows of this fit")
         if self.validation is not None:
@@ -96,18 +92,3 @@ class Data:
                     "response is a measurement, treat it as continuous."
                 )
         return calibration_sample(source, schema.values_per_row)
-
-
-def _warn_of_slips(response: Response, rows: Rows, *, has_positions: bool) -> None:
-    positions = np.arange(len(rows)) if rows.x.index is None else rows.x.index
-    columns = zip(response.names, response.summaries, response.select(rows.y), strict=True)
-    for name, summary, values in columns:
-        for slip in summary.slips if isinstance(summary, Grid) else ():
-            if found := np.sort(positions[to_numbers(values) == slip]).tolist():
-                more = f" and {len(found) - 1:,} more" if found[1:] else ""
-                where = f" in row {found[0]} (counting from 0){more}" if has_positions else ""
-                warnings.warn(
-                    f"Response {name!r} is {slip:.12g}{where}, far from all its other values. That "
-                    "is taken for a slip or a code, and read as a gap.",
-                    stacklevel=4,
-                )

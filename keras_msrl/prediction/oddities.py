@@ -34,7 +34,7 @@ class Oddity(NamedTuple):
 def oddities(schema: Schema, values: Sequence[Values]) -> Iterator[Oddity]:
     for encoding, own in zip(schema.encodings, values, strict=True):
         for column, codes in zip(encoding.categorical, own.codes, strict=True):
-            if (rows := codes == len(column.labels)).any():
+            if (rows := codes == len(column.labels)).any() and not column.is_ignored:
                 yield Oddity(encoding, column, "label", rows)
     if schema.novelty is not None:
         inputs = zip(schema.watched, schema.novelty.ranges, schema.of_watched(values), strict=True)

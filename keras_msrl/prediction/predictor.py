@@ -11,6 +11,7 @@ from keras_msrl._utils.records import record
 from keras_msrl._utils.tensors import Namespace, Tensor
 from keras_msrl.data.batch import Batch
 from keras_msrl.data.columns import row_slices
+from keras_msrl.data.containers import dense_parts
 from keras_msrl.data.encoding import Values
 from keras_msrl.data.schema import Features, Schema
 from keras_msrl.prediction import formulas
@@ -119,7 +120,8 @@ class Predictor:
         function = one_blas_thread(function)
         size = most_rows or self.network.chunk_rows
         chunks_at_once = min(READ_ROWS, READ_VALUES // self.schema.values_per_row) // size
-        for part in self.schema.select(x).chunks(size * max(1, chunks_at_once)):
+        selected, at_once = map(self.schema.select, dense_parts(x)), size * max(1, chunks_at_once)
+        for part in (own for each in selected for own in each.chunks(at_once)):
             values = self.schema.read(part)
             if warns:
                 warn_of_oddities(self.schema, part, values)

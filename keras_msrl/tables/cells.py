@@ -6,9 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_SPREADSHEET_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"]
-GAP_MARKS = ["", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "\\n", "?"]
-GAP_MARKS += _SPREADSHEET_ERRORS
 # These are gaps among numbers, dates and booleans, but may well be labels among text.
 WEAK_GAP_MARKS = ["none", "missing", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"]
 PROBE = 64  # A test on a column's first cells rules most types out at no cost.

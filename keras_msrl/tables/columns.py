@@ -1,11 +1,13 @@
 """Giving each column of text its type, without guessing between two readings."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_msrl.tables.cells import GAP_MARKS, WEAK_GAP_MARKS, Column, all_match, blank_out, trim
+from keras_msrl.data.labels import GAP_MARKS
+from keras_msrl.tables.cells import WEAK_GAP_MARKS, Column, all_match, blank_out, trim
+from keras_msrl.tables.codes import holds_codes
 from keras_msrl.tables.dates import read_dates
 from keras_msrl.tables.labels import read_labels
 from keras_msrl.tables.numbers import read_numbers
@@ -14,7 +16,12 @@ Readings = dict[str, pa.Array]
 
 
 def type_columns(
-    columns: Sequence[Column], *, decimal: str | None, date_order: str | None, commas: bool
+    columns: Sequence[Column],
+    numeric: Collection[str],
+    *,
+    decimal: str | None,
+    date_order: str | None,
+    commas: bool,
 ) -> dict[str, pa.Array]:
     """Numbers, dates, booleans or labels. `commas` says that commas separate the file's cells."""
     typed: dict[str, pa.Array] = {}
@@ -27,6 +34,8 @@ def type_columns(
             typed[column.name] = labels if labels.null_count < len(cells) else cells.cast("double")
         elif all_match(cells, "(?i)true|false"):
             typed[column.name] = pc.equal(pc.ascii_lower(cells), "true")
+        elif column.name not in numeric and holds_codes(column, cells):
+            typed[column.name] = read_labels(column)
         elif readings := read_numbers(column, cells, decimal):
             numbers.append((column, readings))
         elif readings := read_dates(column, cells, date_order):

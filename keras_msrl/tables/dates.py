@@ -1,11 +1,21 @@
 """Dates and times as people type them. A column's readings are keyed by date order."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_msrl.tables.cells import Column, fold_width, mismatches, mostly_match, present, try_cast
+from keras_msrl.tables.cells import (
+    Column,
+    all_match,
+    fold_width,
+    mismatches,
+    mostly_match,
+    present,
+    try_cast,
+)
 
 TIMESTAMP = pa.timestamp("us")
 _UNAMBIGUOUS = ["%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d"]
@@ -29,8 +39,13 @@ _DAYS = [
 DATE = (
     rf"(?i)(?P<day>{'|'.join(_DAYS)})"
     r"(?:[t, ]+(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<zone>[+-]\d\d):?(?P<zone_minute>\d\d)?)?)?"
+    r" ?(?P<half>[ap]m)? ?(?P<utc>z|utc|gmt)?"
+    r"(?:(?P<zone>[+-]\d\d):?(?P<zone_minute>\d\d)?)?)?"
 )
+_DOTTED_TIME = (
+    r"(?:[01]?\d|2[0-4])\.[0-5]\d\.[0-5]\d"  # Labels, as 18:00:00 is, unless all are dates.
+)
+NEAR_YEARS, LONGEST_FUTURE = 5, 40
 
 
 def read_dates(column: Column, cells: pa.Array, order: str | None) -> dict[str, pa.Array] | None:
@@ -41,7 +56,10 @@ def read_dates(column: Column, cells: pa.Array, order: str | None) -> dict[str, 
     cells = fold_width(cells)
     if not mostly_match(cells, DATE):
         return None
+    is_clock = all_match(cells, _DOTTED_TIME)
     if len(strays := mismatches(cells, DATE)):
+        if is_clock:
+            return None
         raise column.stray_error(strays[0], "date")
     distinct = cells.dictionary_encode()
     parts = pc.extract_regex(distinct.dictionary, f"^(?:{DATE})$")
@@ -54,6 +72,8 @@ def read_dates(column: Column, cells: pa.Array, order: str | None) -> dict[str, 
         for name in ([order] if order else DATE_ORDERS)
     }
     fitting = {name: got for name, got in readings.items() if got.null_count == cells.null_count}
+    if not fitting and is_clock:
+        return None
     if not fitting:
         best = min(readings, key=lambda name: readings[name].null_count)
         raise column.error(
@@ -61,16 +81,48 @@ def read_dates(column: Column, cells: pa.Array, order: str | None) -> dict[str, 
             f"is not a date in the order {best}. Correct it, or pass another --date-order, "
             f"or --categorical {column.name!r}.",
         )
-    return fitting
+    zone = _zone(parts)
+    return {name: got.cast(pa.timestamp(TIMESTAMP.unit, zone)) for name, got in fitting.items()}
+
+
+def _zone(parts: pa.StructArray) -> str | None:
+    """An offset that the cells name, by preference not UTC's. The instants are the same in any."""
+    named = pa.table({name: parts.field(name) for name in ("zone", "zone_minute", "utc")})
+    rows = named.group_by(named.column_names).aggregate([]).to_pylist()
+    offsets = [f"{row['zone']}:{row['zone_minute'] or '00'}" for row in rows if row["zone"]]
+    in_utc = "UTC" if offsets or any(row["utc"] for row in rows) else None
+    return min((offset for offset in offsets if offset[1:] != "00:00"), default=in_utc)
 
 
 def _midnights(words: pa.Array, order: str) -> pa.Array:
     text = words.to_pandas()
-    attempts = (
-        pa.array(pd.to_datetime(text, format=form, errors="coerce")).cast(TIMESTAMP)
-        for form in _UNAMBIGUOUS + DATE_ORDERS[order]
+    forms = _UNAMBIGUOUS + DATE_ORDERS[order]
+    attempts = [pd.to_datetime(text, format=form, errors="coerce") for form in forms]
+    in_full, short = (
+        pc.coalesce(
+            pa.nulls(len(text), TIMESTAMP),
+            *(
+                pa.array(own).cast(TIMESTAMP)
+                for own, form in zip(attempts, forms, strict=True)
+                if code in form
+            ),
+        )
+        for code in ("%Y", "%y")
     )
-    return pc.coalesce(*attempts)
+    return pc.coalesce(in_full, _in_their_century(short.to_pandas(), date.today().year))
+
+
+def _in_their_century(dates: pd.Series, now: int) -> pa.Array:
+    """A year of two digits is past, unless the column's years run on from the present into it."""
+    ahead = (dates.dt.year - now) % 100
+    reach = -NEAR_YEARS + 2
+    for years in sorted((ahead.dropna().unique() + NEAR_YEARS) % 100 - NEAR_YEARS):
+        reach = max(reach, years) if years <= reach + NEAR_YEARS else reach
+    reach = reach if 0 < reach <= LONGEST_FUTURE else 0
+    moves = now + ahead.where(ahead <= reach, ahead - 100) - dates.dt.year
+    for move in set(moves.dropna()) - {0}:
+        dates = dates.mask(moves == move, dates + pd.DateOffset(years=int(move)))
+    return pa.array(dates).cast(TIMESTAMP)
 
 
 def _time_of_day(parts: pa.StructArray) -> pa.Array:

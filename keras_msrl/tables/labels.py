@@ -7,7 +7,8 @@ from collections.abc import Collection
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_msrl.tables.cells import GAP_MARKS, Column, blank_out, matches, trim
+from keras_msrl.data.labels import GAP_MARKS
+from keras_msrl.tables.cells import Column, blank_out, matches, trim
 
 _MOST_LABELS_COMPARED = 1000
 

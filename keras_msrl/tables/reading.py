@@ -11,16 +11,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from keras_msrl._utils.checks import check_count
 from keras_msrl.tables import sources
 from keras_msrl.tables.cells import Column
 from keras_msrl.tables.columns import type_columns
 from keras_msrl.tables.dates import DATE_ORDERS, TIMESTAMP
 from keras_msrl.tables.labels import read_labels
+from keras_msrl.tables.layout import Top
 from keras_msrl.tables.names import check_names
+from keras_msrl.tables.totals import refuse_totals
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".gz", "")
-_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def read_table(
@@ -29,9 +31,11 @@ def read_table(
     separator: str | None = None,
     decimal: str | None = None,
     header_row: int | None = None,
+    skip_lines: int = 0,
     sheet: str | int | None = None,
     encoding: str = "utf-8",
     date_order: str | None = None,
+    numeric: Collection[str] = (),
     text_columns: Collection[str] = (),
     categories: Mapping[str, Collection[str]] | None = None,
     columns: Collection[str] | None = None,
@@ -39,16 +43,18 @@ def read_table(
 ) -> pd.DataFrame:
     """Read CSV or TSV (gzipped too), Parquet or Excel into numbers, booleans, dates and text.
 
-    `text_columns` stay as typed. `categories` maps a column to the labels known for it, if any:
-    it is tidied like other text, but never read as numbers. `columns` limits what is read.
+    `numeric` columns are numbers even if they are spelled like codes. `text_columns` stay as typed.
+    `categories` maps a column to the labels known for it, if any: it is tidied like other text,
+    but never read as numbers. `columns` limits what is read.
     Names that the file lacks are ignored, unless they are `required`. A file that is faulty or
     ambiguous raises a ValueError of one line, which names the command-line option that settles it.
     """
     file, categories = Path(path), categories or {}
     separator = "\t" if separator in ("tab", "\\t") else separator
     _check_options(separator, decimal, header_row, encoding, date_order)
+    top = Top(header_row, check_count("--skip-lines", skip_lines, least=0))
     try:
-        cells, separator = _read_cells(file, separator, header_row, sheet, encoding)
+        cells, separator = _read_cells(file, separator, top, sheet, encoding)
         check_names(cells, required)
         values, untyped = {}, []
         for name, column in cells.items():
@@ -64,9 +70,9 @@ def read_table(
             else:
                 values[name] = _simplest_type(name, column)
         values |= type_columns(
-            untyped, decimal=decimal, date_order=date_order, commas=separator == ","
+            untyped, numeric, decimal=decimal, date_order=date_order, commas=separator == ","
         )
-        _refuse_totals(cells.values(), values)
+        refuse_totals([own for own in cells.values() if isinstance(own, Column)], values)
     except ValueError as error:
         raise ValueError(f"{file.name}: {error}") from error
     return pd.DataFrame({name: _series(values[name]) for name in cells if name in values})
@@ -96,7 +102,7 @@ def _check_options(
 def _read_cells(
     file: Path,
     separator: str | None,
-    header_row: int | None,
+    top: Top,
     sheet: str | int | None,
     encoding: str,
 ) -> tuple[dict[str, Column | pa.Array], str | None]:
@@ -112,9 +118,9 @@ def _read_cells(
         separator = ","  # Text in a file that only programs write has a decimal point.
     else:
         if suffix in _WORKBOOKS:
-            found = sources.read_workbook(file, sheet, header_row)
+            found = sources.read_workbook(file, sheet, top)
         elif suffix in _DELIMITED:
-            found, separator = sources.read_delimited(file, separator, header_row, encoding)
+            found, separator = sources.read_delimited(file, separator, top, encoding)
         else:
             raise ValueError("its name must end in .csv, .tsv, .gz, .parquet or .xlsx.")
         names = [column.name for column in found]
@@ -123,7 +129,7 @@ def _read_cells(
         if count > 1:
             raise ValueError(
                 f"{count} columns are named {name!r}. Rename them, or pass --header-row if the "
-                "names are on another line."
+                "names are on another line, or --header-row 0 if there are none."
             )
     return dict(zip(names, found, strict=True)), separator
 
@@ -141,7 +147,7 @@ def _simplest_type(name: str, column: pa.Array) -> pa.Array:
     if pa.types.is_boolean(kind) or pa.types.is_integer(kind):
         return column
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return column.cast(TIMESTAMP, safe=False)
+        return column.cast(pa.timestamp(TIMESTAMP.unit, getattr(kind, "tz", None)), safe=False)
     if pa.types.is_duration(kind):
         return pa.array(column.to_pandas().dt.total_seconds())
     if pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind):
@@ -156,17 +162,6 @@ def _cast(name: str, column: pa.Array, kind: pa.DataType) -> pa.Array:
         raise ValueError(
             f"column {name!r} holds {column.type}, not single values. Remove or flatten it."
         ) from None
-
-
-def _refuse_totals(cells: Collection[Column | pa.Array], values: dict[str, pa.Array]) -> None:
-    """A last row called Total, in which a number is the sum of those above, is not a record."""
-    for column in cells:
-        if isinstance(column, Column) and column.cells[-1].as_py().strip(" :").lower() in _TOTALS:
-            for array in values.values():
-                if array.type in (pa.int64(), pa.float64()):
-                    numbers = array.to_numpy(zero_copy_only=False)
-                    if numbers[-1] and np.isclose(np.nansum(numbers[:-1]), numbers[-1], rtol=1e-3):
-                        raise column.error(-1, "marks a row of totals. Delete that row.")
 
 
 def _series(values: pa.Array) -> pd.Series:

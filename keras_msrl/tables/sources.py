@@ -8,6 +8,7 @@ import itertools
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from keras_msrl.tables.cells import Column
-from keras_msrl.tables.layout import HEAD_ROWS, Row, check_cell_count, gather_columns
+from keras_msrl.tables.layout import HEAD_ROWS, Row, Top, check_cell_count, gather_columns
 
 MAX_BYTES = 500_000_000
 MAX_WORKBOOK_BYTES = 100_000_000
@@ -28,7 +29,7 @@ def _check_size(size: int, limit: int) -> None:
 
 
 def read_delimited(
-    path: Path, separator: str | None, header_row: int | None, encoding: str
+    path: Path, separator: str | None, top: Top, encoding: str
 ) -> tuple[list[Column], str]:
     """The columns, and the separator between them."""
     _check_size(path.stat().st_size, MAX_BYTES)
@@ -38,13 +39,13 @@ def read_delimited(
                 _check_size(stream.seek(MAX_BYTES + 1), MAX_BYTES)
                 stream.seek(0)
             text = io.TextIOWrapper(stream, encoding, newline="")
-            head = list(itertools.islice(text, HEAD_ROWS + (header_row or 0)))
+            head = list(itertools.islice(text, HEAD_ROWS + top.first_line))
             if head:
                 head[0] = head[0].removeprefix("\ufeff")
-            sample = head[max((header_row or 0) - 1, 0) :]
+            sample = head[top.first_line - 1 :]
             separator = separator or _find_separator(sample)
             rows = _rows(itertools.chain(head, text), separator, f'{separator} "' in "".join(head))
-            return list(gather_columns(rows, header_row).values()), separator
+            return list(gather_columns(rows, top).values()), separator
     except UnicodeError as error:
         raise ValueError(
             f"it is not {encoding} text. Pass its --encoding, such as cp1252 or utf-16."
@@ -84,7 +85,7 @@ def _rows(lines: Iterable[str], separator: str, spaced: bool) -> Iterator[Row]:
         ) from error
 
 
-def read_workbook(path: Path, sheet: str | int | None, header_row: int | None) -> list[Column]:
+def read_workbook(path: Path, sheet: str | int | None, top: Top) -> list[Column]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     _check_size(path.stat().st_size, MAX_WORKBOOK_BYTES)
@@ -99,21 +100,29 @@ def read_workbook(path: Path, sheet: str | int | None, header_row: int | None) -
     return [
         dataclasses.replace(
             column,
-            stored_numbers=np.array([type(grid[k][position]) is float for k in column.lines - 1]),
+            stored_numbers=np.array(
+                [type(grid[k][position]) in (float, timedelta) for k in column.lines - 1]
+            ),
         )
-        for position, column in gather_columns(rows, header_row).items()
+        for position, column in gather_columns(rows, top).items()
     ]
 
 
 def _cell_text(cell: object) -> str:
+    cell = cell.total_seconds() if isinstance(cell, timedelta) else cell
     return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
 def _choose_sheet(workbook: Any, sheet: str | int | None) -> Any:
-    names = workbook.sheet_names
+    from python_calamine import SheetVisibleEnum
+
+    shown = [
+        own.name for own in workbook.sheets_metadata if own.visible == SheetVisibleEnum.Visible
+    ]
+    names = shown or workbook.sheet_names
     if sheet is not None:
         numbered = {str(number): name for number, name in enumerate(names, 1)}
-        name = str(sheet) if str(sheet) in names else numbered.get(str(sheet))
+        name = str(sheet) if str(sheet) in workbook.sheet_names else numbered.get(str(sheet))
         if name is None:
             raise ValueError(f"it has no sheet {sheet!r}. Pass one of {names} as --sheet.")
         names = [name]

@@ -35,7 +35,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
             return
         inert = frame.rename(columns=_inert)
         for position, (_, column) in enumerate(frame.items()):
-            if column.dtype.kind == "O":
+            if column.dtype.kind in "OUST":
                 cells = [_inert(cell) for cell in column.tolist()]
                 inert.isetitem(position, pd.array(cells, dtype=object))
         # RFC 4180's line end also makes every version of Python quote a lone carriage return.

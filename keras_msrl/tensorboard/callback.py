@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -91,7 +90,7 @@ class TensorBoard(keras.callbacks.TensorBoard):
             r, y = self._represent()
             self._write_statistics(r, y)
             self._write_pictures(r, y)
-            write_projector(Path(self._train_dir), r, _labelled(self.model.response, y))
+            write_projector(self._train_dir, r, _labelled(self.model.response, y))
         super().on_train_end(logs)
 
     def _create_writer(self, log_dir: str) -> Any:

@@ -39,7 +39,7 @@ def test_grid_is_bounded_and_keeps_the_mean(name):
     values = SAMPLES[name]
     grid = learn_grid(values)
     assert len(grid.slips) == (name == "one outlier")
-    values = values[~np.isin(values, grid.slips)]
+    values = values[~np.isnan(grid.without_slips(values))]
     assert 2 <= len(grid.shares) <= 400
     np.testing.assert_allclose(np.bincount(grid.locate(values)) / len(values), grid.shares)
     assert grid.shares @ grid.means == pytest.approx(values.mean())
@@ -69,18 +69,17 @@ def test_automatic_response_rule(y, kinds):
 
 
 def test_dates_in_any_zone_and_unit_encode_alike_and_show_their_cycles():
-    when = pd.DataFrame({"t": pd.date_range("2020-01-01", periods=900, freq="D")})
+    when = pd.DataFrame({"t": pd.date_range("2020-01-01", periods=900, freq="D", tz="UTC")})
     encoding = learn_encoding(when)
     assert np.array(encoding.cycle_periods) / 86_400 == pytest.approx([7, 365.2425])
-    elsewhere = when["t"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo").dt.as_unit("ms")
+    elsewhere = when["t"].dt.tz_convert("Asia/Tokyo").dt.as_unit("ms")
     for same in (elsewhere, when["t"].dt.date):
         np.testing.assert_array_equal(encoding.encode(as_table(same))[0], encoding.encode(when)[0])
 
 
 def test_categories_gaps_and_records():
-    table = pd.DataFrame(
-        {"c": pd.Categorical([1, 1, 1, 2, 2, None, None, 7]), "v": [np.nan, *range(7)]}
-    )
+    labels = [1, 1, 1, 2, 2, None, None] * 3 + [7, 7, 7]
+    table = pd.DataFrame({"c": pd.Categorical(labels), "v": [np.nan, *range(7)] * 3})
     encoding = records.loads(records.dumps(learn_encoding(table)))
     new = encoding.encode(pd.DataFrame({"v": [3, np.nan, 3, 3], "c": [1.0, 2.0, np.nan, 7.0]}))[0]
     np.testing.assert_array_equal(
@@ -89,13 +88,13 @@ def test_categories_gaps_and_records():
 
 
 def test_category_means_never_show_a_row_its_own_response():
-    table = pd.DataFrame({"c": np.arange(2000).astype(str).repeat(2)})
+    table = pd.DataFrame({"c": np.arange(800).astype(str).repeat(5)})
     y = np.random.default_rng(0).normal(size=(4000, 1))
     rows = as_rows(table, y)
     schema = learn_schema(rows)
     training = schema.encode(rows, is_training=True).inputs["x"]
     assert abs(np.corrcoef(training[:, -1], y[:, 0])[0, 1]) < 0.06
-    assert np.corrcoef(schema.encode(rows).inputs["x"][:, -1], y[:, 0])[0, 1] > 0.6
+    assert np.corrcoef(schema.encode(rows).inputs["x"][:, -1], y[:, 0])[0, 1] > 0.35
 
 
 @pytest.mark.parametrize("bad", [{"a": 1}, pd.DataFrame([[1, 2]], columns=["a", "a"])])

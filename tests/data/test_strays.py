@@ -13,7 +13,8 @@ RATINGS = np.random.default_rng(0).integers(1, 6, size=1000).astype(float)
 @pytest.mark.parametrize("slips", [[-999], [1e6], [1e6, 500], [-999] * 30, [9999, -999, 1e4]])
 def test_slips_leave_the_bins_of_the_other_values(others, slips):
     found, wanted = learn_grid(np.r_[others, slips]), learn_grid(others)
-    assert set(found.slips) == set(slips)
+    assert np.isnan(found.without_slips(np.array(slips, float))).all()
+    assert not np.isin(slips, found.slips).any()
     np.testing.assert_array_equal(found.means, wanted.means)
     assert found.spread == wanted.spread
 

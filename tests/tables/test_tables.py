@@ -2,7 +2,7 @@ import gzip
 import re
 import subprocess
 import sys
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import numpy as np
@@ -128,7 +128,7 @@ def test_gzip_and_other_encodings(read):
         (["02/02/2024"], {}, [datetime(2024, 2, 2)]),
         (["1/31/2024 12:05 AM"], {}, [datetime(2024, 1, 31, 0, 5)]),
         (["1/31/2024 1:05:09 pm"], {}, [datetime(2024, 1, 31, 13, 5, 9)]),
-        (["2024-01-31T23:00:00.5-03:30"], {}, [datetime(2024, 2, 1, 2, 30, 0, 500_000)]),
+        (["2024-01-31T23:00:00.5-03:30"], {}, [datetime(2024, 2, 1, 2, 30, 0, 500_000, UTC)]),
         (["01", " 2 ", "NA", ""], {"text_columns": ["x", "absent"]}, ["01", " 2 ", "NA", None]),
         (["01", " 2 ", "NA", ""], {"categories": {"x": []}}, ["01", "2", None, None]),
         (["NA", "n/a"], {"categories": {"x": ["NA", "DE"]}}, ["NA", None]),
@@ -273,7 +273,15 @@ def test_parquet_types_are_simplified(tmp_path):
     }
     parquet.write_table(pa.table(stored), path)
     frame = read_table(path, text_columns=["key"])
-    first = [1.5, datetime(2024, 1, 2), datetime(1970, 1, 1), 1.5, "01", 1.234, str(2**60 + 1)]
+    first = [
+        1.5,
+        datetime(2024, 1, 2),
+        datetime(1970, 1, 1, tzinfo=UTC),
+        1.5,
+        "01",
+        1.234,
+        str(2**60 + 1),
+    ]
     assert frame.iloc[0].tolist() == first
     assert frame.iloc[1].isna().all()
     parquet.write_table(pa.table({"tags": [[1], [2]]}), path)

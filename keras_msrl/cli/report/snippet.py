@@ -4,17 +4,20 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime
 
+from keras_msrl._utils.own_files import METADATA_KEY
 from keras_msrl.data.encoding import Encoding
-from keras_msrl.exporting.graph import METADATA_KEY
 
 
 def onnx_snippet(path: Path, encoding: Encoding) -> str:
-    """Its row holds each column's median or commonest label. User text goes in by `repr` only."""
+    """Its row is invented: round numbers, and no label. User text goes in by `repr` only."""
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     metadata = json.loads(session.get_modelmeta().custom_metadata_map[METADATA_KEY])
-    medians = dict(zip((c.name for c in encoding.numeric), encoding.centre.tolist(), strict=True))
+    digits = -np.floor(np.log10(encoding.spread)).astype(int)
+    rounded = map(round, (encoding.centre * (encoding.gain > 0)).tolist(), digits.tolist())
+    numbers = dict(zip((column.name for column in encoding.numeric), rounded, strict=True))
     names = [output.name for output in session.get_outputs()]
     lines = [
         "import numpy as np",
@@ -22,7 +25,7 @@ def onnx_snippet(path: Path, encoding: Encoding) -> str:
         "",
         f"session = onnxruntime.InferenceSession({path.name!r})",
         'inputs = {  # One value for each row. A gap is np.nan, or "" among labels.',
-        *(_input_line(column, medians) for column in metadata["columns"]),
+        *(_input_line(column, numbers) for column in metadata["columns"]),
         "}",
         f"{', '.join(names)}{',' * (len(names) == 1)} = session.run({names!r}, inputs)",
         f"print({', '.join(names)})",
@@ -35,12 +38,10 @@ def onnx_snippet(path: Path, encoding: Encoding) -> str:
     return "\n".join(lines)
 
 
-def _input_line(column: dict[str, Any], medians: dict[str, float]) -> str:
-    if column["kind"] == "category":
-        value = (column["categories"] or [""])[0]
-    else:
-        value = float(f"{medians[column['column']]:.10g}")
+def _input_line(column: dict[str, Any], numbers: dict[str, float]) -> str:
+    value = {"category": "", "boolean": 0.0}.get(column["kind"], numbers.get(column["column"]))
     notes = [repr(column["column"])] if column["column"] != column["input"] else []
     notes += [column["rule"]] if column["kind"] in ("boolean", "date") else []
+    notes += ["one of its labels"] if column["kind"] == "category" else []
     comment = f"  # {': '.join(notes)}" if notes else ""
     return f"    {column['input']!r}: np.array([{value!r}]),{comment}"
