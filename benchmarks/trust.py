@@ -19,7 +19,8 @@ Scores = dict[str, float]
 
 
 def _fitted(x: Any, y: Any, seed: int, **options: Any) -> keras_msrl.MSRLRegressor:
-    warnings.simplefilter("ignore", keras_msrl.NoveltyWarning)
+    for expected in (keras_msrl.NoveltyWarning, keras_msrl.NothingFoundWarning):
+        warnings.simplefilter("ignore", expected)
     return keras_msrl.MSRLRegressor(random_state=seed, verbose=False, **options).fit(x, y)
 
 

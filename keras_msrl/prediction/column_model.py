@@ -35,6 +35,11 @@ class Tuning(NamedTuple):
     residual_scale: float = 1.0
     residual_power: float = 1.0
 
+    def widened(self, factor: float) -> "Tuning":
+        # The critic's deviation grows with the temperature, and passes some of that on.
+        scale = self.residual_scale * factor ** (1 - self.residual_power)
+        return self._replace(temperature=self.temperature * factor, residual_scale=scale)
+
 
 class Allowance(NamedTuple):
     """For what the network cannot know of some rows. In standardised values, or in logits."""

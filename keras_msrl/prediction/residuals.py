@@ -4,14 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
+from keras_msrl.data.weights import weighted_quantiles
 from keras_msrl.prediction.column_model import LOGISTIC_RATE, GridLaw, Tuning
 
 LEAST_CHANCE = 1e-7
 # What few rows are pulled towards: all of the weight, and a deviation that varies little.
 PRIOR_ROWS, PRIOR_POWER, POWER_PULL = 3.0, 0.3, 5.0
-LOST_ROWS = 9.0  # Widens a deviation that few rows gave, since they also chose the model.
+USUAL_INTERVAL, WIDEST = 0.9, 0.99
+LOST_ROWS = 8.0  # Widens a deviation that few rows gave, since they also chose the model.
 
 
 class Residuals(NamedTuple):
@@ -20,6 +22,8 @@ class Residuals(NamedTuple):
     lower: np.ndarray  # From the mean to the edges of the cell that each row's value lies in.
     upper: np.ndarray
     critic_chance: np.ndarray  # Of that cell.
+    critic_below: np.ndarray  # Of the cells below it.
+    is_point: np.ndarray  # Whether that cell is one tied value.
     log_deviation: np.ndarray  # The critic's.
     weight: np.ndarray
 
@@ -32,19 +36,50 @@ class Residuals(NamedTuple):
         lower, upper = (
             law.standardised(edges[at]) - law.standardised(means) for at in (places, places + 1)
         )
-        chances = np.maximum(law.critic_chances[np.arange(len(places)), places], 0)
-        return cls(lower, upper, chances, law.log_deviation[:, 0], weight)
+        own = np.arange(len(places)), places
+        chances, upto = (
+            np.maximum(law.critic_chances[own], 0),
+            np.cumsum(law.critic_chances, axis=1),
+        )
+        is_point = (cells.lows == cells.highs)[places]
+        return cls(
+            lower, upper, chances, upto[own] - chances, is_point, law.log_deviation[:, 0], weight
+        )
 
     def joined(self, other: "Residuals") -> "Residuals":
         return Residuals(*map(np.concatenate, zip(self, other, strict=True)))
 
     def loss(self, tuning: Tuning) -> float:
         """The log loss of a row."""
-        rate = LOGISTIC_RATE / tuning.residual_scale
-        rates = rate * np.exp(-tuning.residual_power * self.log_deviation)
-        logistic = expit(self.upper * rates) - expit(self.lower * rates)
-        chances = self.critic_chance + tuning.residual_share * (logistic - self.critic_chance)
+        chances = self._chances(tuning)[1]
         return -np.average(np.log(chances + LEAST_CHANCE), weights=self.weight)
+
+    def shortfall(self, tuning: Tuning) -> float:
+        """How much wider the law must be, if at all, for its usual interval to hold its share."""
+        below, chances = self._chances(tuning)
+        # An interval that reaches a tied value holds all its rows.
+        levels = np.where(self.is_point, np.clip(0.5, below, below + chances), below + chances / 2)
+        share = min(USUAL_INTERVAL * (1 + 1 / self.weight.sum()), 1)
+        (needed,) = weighted_quantiles(np.abs(2 * levels - 1), [share], self.weight)
+        found, wanted = ndtri((1 + np.array([min(needed, WIDEST), USUAL_INTERVAL])) / 2)
+        return max(found / wanted, 1.0)
+
+    def _chances(self, tuning: Tuning) -> tuple[np.ndarray, np.ndarray]:
+        """Below each row's cell, and in it."""
+        rates = (
+            LOGISTIC_RATE
+            / tuning.residual_scale
+            * np.exp(-tuning.residual_power * self.log_deviation)
+        )
+        below, upto, share = (
+            expit(self.lower * rates),
+            expit(self.upper * rates),
+            tuning.residual_share,
+        )
+        return (
+            self.critic_below + share * (below - self.critic_below),
+            self.critic_chance + share * (upto - below - self.critic_chance),
+        )
 
     def tuned(self, tuning: Tuning) -> Tuning:
         rows, usual = self.weight.sum(), np.average(self.log_deviation, weights=self.weight)
@@ -62,4 +97,4 @@ class Residuals(NamedTuple):
         start = [0.6, np.log(np.average(misses, weights=self.weight)), 0.5]
         bounds = [(1e-4, 1), (-10, 3), (0, 1.5)]
         found = candidate(minimize(objective, start, method="L-BFGS-B", bounds=bounds, tol=1e-6).x)
-        return found._replace(residual_scale=found.residual_scale * (1 + LOST_ROWS / rows) ** 0.5)
+        return found.widened(self.shortfall(found) * (1 + LOST_ROWS / rows) ** 0.5)

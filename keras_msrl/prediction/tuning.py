@@ -15,7 +15,7 @@ from keras_msrl.prediction.residuals import Residuals
 TEMPERATURES = 2 ** np.linspace(-1, 2, 13)
 # The members' mean has trained on the held-out rows, so it should predict them the better.
 MISREAD_SQUARES, MISREAD_NATS = 1.05, 0.05
-UNSEEN_DISAGREEMENT = 1.6  # Members differ more on new rows than on those that they trained on.
+REMOVED_SHARE = 0.9  # Of the members' scatter, by their mean.
 SHARES = (0.5, 0.0, 1.0)
 NEGLIGIBLE = 0.1  # An error, in interquartile ranges of the response.
 
@@ -76,10 +76,7 @@ def tuned(
         return column.residuals(law, inputs, tuning).tuned(tuning)
     whole = members.whole[counts]
     tuning = _unless_misread(column, tuning, (law, inputs), (column.law(tuning, whole), whole))
-    gain = _gain_of_averaging(model.with_tuning(tuning, readout), members, observed)
-    return tuning._replace(
-        temperature=tuning.temperature * gain, residual_scale=tuning.residual_scale * gain
-    )
+    return tuning.widened(_gain_of_averaging(model.with_tuning(tuning, readout), members, observed))
 
 
 def _gain_of_averaging(model: ColumnModel, members: Members, observed: np.ndarray) -> float:
@@ -95,7 +92,7 @@ def _gain_of_averaging(model: ColumnModel, members: Members, observed: np.ndarra
     is_out = members.folds[known, None] == np.arange(count)
     scatter = errors[~is_out].reshape(-1, count - 1).std(axis=1, ddof=1).mean()
     noise = (scatter / np.abs(errors[is_out]).mean()) ** 2 * (1 - 1 / count)
-    return max(1 - UNSEEN_DISAGREEMENT * noise, 0.5) ** 0.5
+    return max(1 - REMOVED_SHARE * noise, 0.5) ** 0.5
 
 
 def _likeliest(column: _Column, inputs: np.ndarray) -> Tuning:
