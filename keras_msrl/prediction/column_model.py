@@ -183,9 +183,10 @@ class GridLaw:
 
     def mean_with(self, standard: Tensor, share: float) -> Tensor:
         """Bins hold up in long tails, and a direct estimate in small samples."""
-        xp, grid, binned = self.xp, self._grid, self.binned_mean
-        direct = self._bounded(standard * _exact(grid.spread) + _exact(grid.centre))
-        mean, model = binned + _exact(share) * (direct - binned), self.model
+        xp, model, grid = self.xp, self.model, self._grid
+        mean = self._bounded(standard * _exact(grid.spread) + _exact(grid.centre))
+        if share < 1:  # The bins take far longer than all the rest.
+            mean = self.binned_mean + _exact(share) * (mean - self.binned_mean)
         if (model.mean_gain, model.top_gain) != (1, 1):
             height = mean / (mean + _exact(model.top_mean * grid.centre))
             mean = mean * (
@@ -196,7 +197,9 @@ class GridLaw:
         if not grid.sign:
             return mean
         sign, size = _exact(grid.sign), _exact(abs(grid.centre))
-        least = xp.minimum(xp.abs(binned), FAINT_MEAN * size) + LEAST_MEAN * size
+        least = FAINT_MEAN * size
+        if np.abs(grid.means).min() < least:
+            least = xp.minimum(xp.abs(self.binned_mean), least) + LEAST_MEAN * size
         return sign * xp.maximum(sign * mean, least)
 
     @cached_property

@@ -15,7 +15,8 @@ from keras_msrl.prediction.residuals import Residuals
 TEMPERATURES = 2 ** np.linspace(-1, 2, 13)
 # The members' mean has trained on the held-out rows, so it should predict them the better.
 MISREAD_SQUARES, MISREAD_NATS = 1.05, 0.05
-REMOVED_SHARE = 0.9  # Of the members' scatter, by their mean.
+# For normal errors this would be 2 / pi, but members differ more on rows that are new to all.
+SCATTER_WEIGHT = 0.9
 SHARES = (0.5, 0.0, 1.0)
 NEGLIGIBLE = 0.1  # An error, in interquartile ranges of the response.
 
@@ -92,7 +93,7 @@ def _gain_of_averaging(model: ColumnModel, members: Members, observed: np.ndarra
     is_out = members.folds[known, None] == np.arange(count)
     scatter = errors[~is_out].reshape(-1, count - 1).std(axis=1, ddof=1).mean()
     noise = (scatter / np.abs(errors[is_out]).mean()) ** 2 * (1 - 1 / count)
-    return max(1 - REMOVED_SHARE * noise, 0.5) ** 0.5
+    return max(1 - SCATTER_WEIGHT * noise, 0.5) ** 0.5
 
 
 def _likeliest(column: _Column, inputs: np.ndarray) -> Tuning:

@@ -46,4 +46,4 @@ def test_intervals_narrow_by_what_averaging_the_members_gains():
     alone, averaged = (
         tuned(model, readout, single, y, None, own) for own in (None, Members(whole, each, folds))
     )
-    assert 0.75 <= averaged.temperature / alone.temperature < 0.85  # It is 0.75 in truth.
+    assert 0.7 < averaged.temperature / alone.temperature < 0.8  # It is 0.75 in truth.
