@@ -67,6 +67,8 @@ class Study:
                     "as --group if it names patients, sites or the like, or as --drop or --use.",
                     stacklevel=2,
                 )
+            if name in self.left_out and _is_digits(values):
+                self.left_out[name] += "; --numeric reads its codes as numbers"
         self.x = self.x.drop(columns=list(self.left_out), errors="ignore")
         _check_predictors(self)
 
@@ -206,6 +208,10 @@ def _as_without_gaps(values: pd.Series) -> pd.Series:
     if is_whole(present) and present.abs().max() < 2**53:
         return values.astype("int64" if is_complete else "Int64")
     return values
+
+
+def _is_digits(values: pd.Series) -> bool:
+    return kind_of(values) == "category" and values.dropna().astype(str).str.isdecimal().all()
 
 
 def _check_predictors(study: Study) -> None:

@@ -20,6 +20,7 @@ from keras_msrl.data.columns import (
 from keras_msrl.data.raw_column import Column
 
 LINEAR_RANGE = 4.0  # Spreads from the centre, beyond which a value grows as its logarithm.
+LARGEST = 1e9  # In spreads. Any value further out counts as this.
 LOOK_BACK = 0.25  # At most, as a share of the span of a column of dates.
 CHUNK_VALUES = 2**18  # Values encoded at a time: keeps the float64 temporaries in cache.
 
@@ -227,7 +228,7 @@ class Encoding:
     def bounded(self, xp: Namespace, standard: Tensor) -> Tensor:
         """The last days may be unusual ones, so a date looks as far back as it lies ahead."""
         if self.bounds is None:
-            return standard
+            return xp.clip(standard, -LARGEST, LARGEST)
         inside = xp.minimum(xp.maximum(standard, self.bounds[0]), self.bounds[1])
         if not (most := self._look_back).any():
             return inside
@@ -241,7 +242,7 @@ class Encoding:
     def _numbers(self, free: list[int], xp: Namespace, values: Values) -> Tensor:
         numbers = self.filled(xp, values.numbers)
         if self.scaled:
-            numbers = soften(xp, self.bounded(xp, self.standard(numbers))) * self.gain
+            numbers = _soften_finite(xp, self.bounded(xp, self.standard(numbers))) * self.gain
         return numbers if len(free) == len(self.numeric) else xp.take(numbers, free, axis=-1)
 
     def _gaps(self, xp: Namespace, values: Values) -> Tensor:
@@ -287,7 +288,10 @@ def _vectors(column: Column, at: int, xp: Namespace, values: Values) -> Tensor:
 
 def soften(xp: Namespace, standard: Tensor) -> Tensor:
     """The identity near zero and logarithmic beyond, so that every input has a finite result."""
-    bounded = xp.clip(standard, -1e9, 1e9)
+    return _soften_finite(xp, xp.clip(standard, -LARGEST, LARGEST))
+
+
+def _soften_finite(xp: Namespace, bounded: Tensor) -> Tensor:
     core = xp.clip(bounded, -LINEAR_RANGE, LINEAR_RANGE)
     excess = bounded - core
     return core + xp.sign(excess) * xp.log(1 + xp.abs(excess))

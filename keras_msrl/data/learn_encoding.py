@@ -16,7 +16,7 @@ from keras_msrl.data.columns import (
     to_labels,
     to_numbers,
 )
-from keras_msrl.data.encoding import Column, Encoding, soften
+from keras_msrl.data.encoding import LARGEST, Column, Encoding, soften
 from keras_msrl.data.labels import cleaned
 from keras_msrl.data.people import identifies_people
 from keras_msrl.data.strays import find_codes
@@ -110,7 +110,9 @@ def with_bounds(encoding: Encoding, table: Table, rows: np.ndarray | None) -> En
         numbers = numbers[np.isfinite(numbers) & ~np.isin(numbers, codes.get(at, []))]
         if len(numbers):
             with np.errstate(over="ignore"):
-                standard = np.clip((numbers - encoding.centre[at]) / encoding.spread[at], -1e9, 1e9)
+                standard = np.clip(
+                    (numbers - encoding.centre[at]) / encoding.spread[at], -LARGEST, LARGEST
+                )
             reaches[:, at] = np.maximum(reaches[:, at], [_reach(-standard), _reach(standard)])
     return replace(encoding, bounds=reaches * _SIDES)
 

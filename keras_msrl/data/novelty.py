@@ -10,7 +10,7 @@ from keras_msrl._utils.records import record
 from keras_msrl._utils.tensors import Namespace, Tensor
 from keras_msrl.data.axes import Axes
 from keras_msrl.data.drift import Marginals
-from keras_msrl.data.encoding import Encoding, Values
+from keras_msrl.data.encoding import LARGEST, Encoding, Values
 
 FOLDS = 4
 MAX_ROWS, MIN_ROWS, MAX_VALUES = 8000, 256, 2**19
@@ -51,7 +51,7 @@ class Ranges:
     @classmethod
     def of(cls, encoding: Encoding, values: Values) -> "Ranges":
         filled = encoding.filled(np, values.numbers)
-        least, standard = filled.min(axis=0), np.clip(encoding.standard(filled), -1e9, 1e9)
+        least, standard = filled.min(axis=0), np.clip(encoding.standard(filled), -LARGEST, LARGEST)
         floors = np.where(least > 0, np.ldexp(FLOOR, np.frexp(least)[1]), 0.0)
         placed = _placed(np, encoding, values.numbers, floors)
         lows, middles, highs = np.quantile(placed, [0, 0.5, 1], axis=0)
@@ -84,7 +84,7 @@ class Ranges:
         parts = []
         if encoding.numeric:
             numbers, (low, high) = values.numbers, self.spans
-            standard = xp.clip(encoding.standard(encoding.filled(xp, numbers)), -1e9, 1e9)
+            standard = xp.clip(encoding.standard(encoding.filled(xp, numbers)), -LARGEST, LARGEST)
             # Among many columns, some are far out by chance, but seldom by many times their width.
             below = (low - standard) * np.where(self.was_unsigned, SIGN_WEIGHT, WIDTH_WEIGHT)
             above = (standard - high) * np.array([WIDTH_WEIGHT])

@@ -58,7 +58,7 @@ class Graph:
 
         def positional(*feed: Tensor) -> dict[str, Tensor]:
             values = [self._values(encoding, feed) for encoding in self.schema.encodings]
-            outputs = _voided(self.outputs.compute(xp, values), self.schema, values)
+            outputs = self.outputs.compute(xp, values)
             graph = tf.compat.v1.get_default_graph()
             tf_private.strip_custom_gradients(graph)
             # Any table made earlier leaves an entry here, which freezing would warn of.
@@ -105,24 +105,6 @@ class Graph:
         numbers = [values for port, values in own if port.kind != "category"]
         codes = [values for port, values in own if port.kind == "category"]
         return Values(tf.stack(numbers, axis=1) if numbers else None, codes)
-
-
-def _voided(outputs: dict[str, Tensor], schema: Schema, values: list[Values]) -> dict[str, Tensor]:
-    """A file cannot raise an error, so a row that `predict` would refuse gets NaN throughout."""
-    counts = []
-    for encoding, own in zip(schema.encodings, values, strict=True):
-        if encoding.numeric and encoding.dtype != "string":
-            is_bad = tf.equal(tf.abs(own.numbers), np.inf)
-            is_bad = is_bad if encoding.allows_gaps else is_bad | tf.math.is_nan(own.numbers)
-            marks = tf.where(is_bad, np.array([np.nan]), np.array([0.0]))
-            counts.append(tf.reduce_sum(marks, axis=list(range(1, len(marks.shape)))))
-    if not counts:
-        return outputs
-    void = sum(counts[1:], counts[0])
-    return {
-        name: own + tf.cast(tf.reshape(void, (-1, *[1] * (len(own.shape) - 1))), own.dtype)
-        for name, own in outputs.items()
-    }
 
 
 def _plain(label: Any) -> Any:

@@ -43,8 +43,7 @@ class Outputs:
     def compute(self, xp: Namespace, values: Sequence[Values]) -> dict[str, Tensor]:
         inputs, found = self.predictor.critic_inputs(xp, values), {}
         if "representation" in self.wanted:
-            representation = self.predictor.calibrated(xp, inputs)
-            found["representation"] = xp.astype(representation, self.representation_dtype)
+            found["representation"] = self.predictor.calibrated(xp, inputs)
         columns = sorted({*self._with_means, *self._with_classes})
         allowance = self.predictor.allowance(xp, values) if columns else None
         laws = {
@@ -67,7 +66,23 @@ class Outputs:
             found["quantiles"] = xp.reshape(joined, (*shape, len(self.levels)))
         if "novelty" in self.wanted:
             found["novelty"] = self.predictor.schema.novelty_of(xp, values)
+        found = self._voided(xp, found, values)
+        if "representation" in found:
+            found["representation"] = xp.astype(found["representation"], self.representation_dtype)
         return found
+
+    def _voided(
+        self, xp: Namespace, outputs: dict[str, Tensor], values: Sequence[Values]
+    ) -> dict[str, Tensor]:
+        """A file cannot raise an error, so a row that `predict` refuses gets NaN throughout."""
+        for encoding, (numbers, _) in zip(self.predictor.schema.encodings, values, strict=True):
+            if not encoding.numeric or encoding.dtype == "string":
+                continue
+            given = encoding.filled(xp, numbers) if encoding.allows_gaps else numbers
+            # It is 0 for a finite number, and else NaN.
+            void = xp.sum(given - given, axis=tuple(range(1, len(given.shape))), keepdims=True)
+            outputs = {name: own + _like(xp, void, own) for name, own in outputs.items()}
+        return outputs
 
     def metadata(self) -> dict[str, Any]:
         response = self.predictor.schema.response
@@ -95,3 +110,8 @@ class Outputs:
     def names(self) -> list[str]:
         """All that a file of this model could return, which no input may be called."""
         return [*OUTPUTS, *self._by_class_output]
+
+
+def _like(xp: Namespace, by_row: Tensor, other: Tensor) -> Tensor:
+    axes = len(other.shape)
+    return by_row if len(by_row.shape) == axes else xp.reshape(by_row, (-1, *[1] * (axes - 1)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_msrl._utils.records import record
 from keras_msrl._utils.tensors import Namespace, Tensor
-from keras_msrl.data.encoding import Values, soften
+from keras_msrl.data.encoding import LARGEST, Values, soften
 from keras_msrl.data.schema import Schema
 from keras_msrl.prediction.column_model import Allowance
 
@@ -36,7 +36,7 @@ class Departures(NamedTuple):
                 unknown.append(xp.take(np.eye(len(column.labels) + 1, 1)[::-1], codes, axis=0))
             if encoding.numeric:
                 filled, least = encoding.filled(xp, seen.numbers), FLOORS_OF_SMALL * own.floors
-                standard = xp.clip(encoding.standard(filled), -1e9, 1e9)
+                standard = xp.clip(encoding.standard(filled), -LARGEST, LARGEST)
                 excess.append(standard - encoding.bounded(xp, standard))
                 short = least - xp.minimum(xp.maximum(filled, 0 * least), least)
                 small.append(xp.clip(short / np.where(least > 0, least / 2, 1), 0, 1))

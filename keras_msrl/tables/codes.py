@@ -16,14 +16,15 @@ FEW_CODES, ROWS_PER_CODE = 10, 5
 def holds_codes(column: Column, cells: pa.Array) -> bool:
     """Whether reading its cells as numbers would lose something, or fail for many of them."""
     if all_match(cells, r"\d+(?:\.\d+)?"):
-        reason = _leading_zero(cells) or _twins(cells)
-        if reason:
+        if matches(cells, r"0\d+").any():
+            return True
+        if twins := _twins(cells):
             warnings.warn(
-                f"column {column.name!r} is read as labels, as it holds {reason}. For numbers, "
+                f"column {column.name!r} is read as labels, as it holds {twins}. For numbers, "
                 f"pass --numeric {column.name!r}.",
                 stacklevel=2,
             )
-        return bool(reason)
+        return bool(twins)
     return _mixes_letters(cells)
 
 
@@ -37,11 +38,6 @@ def _mixes_letters(cells: pa.Array) -> bool:
     coded = sample.filter(matches(sample, r".*\p{Lu}.*\d.*") & ~is_measured)
     has_many = len(coded.unique()) >= min(MIN_LETTERED_VALUES, len(sample) / 4)
     return has_many and len(coded) >= MIN_LETTERED_SHARE * len(sample)
-
-
-def _leading_zero(cells: pa.Array) -> str | None:
-    padded = cells.filter(matches(cells, r"0\d+"))
-    return repr(padded[0].as_py()) if len(padded) else None
 
 
 def _twins(cells: pa.Array) -> str | None:

@@ -329,10 +329,10 @@ def test_row_ids(name, values, expected):
 
 
 def test_use_keeps_a_row_id_and_a_repeated_id_is_named(tmp_path):
-    frame = make_frame(50).rename(columns={"patient": "patient_id"}).assign(blank=np.nan)
+    frame = make_frame(50).rename(columns={"patient": "ward_id"}).assign(blank=np.nan)
     frame.to_csv(path := tmp_path / "ids.csv", index=False)
     study = read_study(path, {}, ["effect"], [], [])
-    with pytest.warns(UserWarning, match="'patient_id' is named like an id"):
+    with pytest.warns(UserWarning, match="'ward_id' is named like an id"):
         study.leave_out_unusable(use=["serial"])
     assert "serial" in study.x and study.left_out == {"blank": "empty"}
 

@@ -89,13 +89,31 @@ def test_serves_raw_rows(classifier, program):
     table = table.replace({"class": {"Zürich": "unseen"}}).assign(extra=1)
     rows = json.loads(table.to_json(orient="records", date_format="iso", double_precision=15))
     rows[0]["when"] = table["when"][0].timestamp()
-    rows[1]["when"] = table["when"][1].tz_localize("UTC").tz_convert("Asia/Tokyo").isoformat()
+    rows[1]["when"] = table["when"][1].tz_localize("UTC").isoformat()
     expected = {
         "representation": estimator.transform(table),
         "probabilities": estimator.predict_proba(table),
     }
     results = assert_serves(program, path, rows, expected)
     assert [result["class"] for result in results] == list(estimator.predict(table))
+
+
+@pytest.fixture(scope="module")
+def zoned(tmp_path_factory):
+    when = pd.date_range("2024-01-01", periods=200, freq="5h", tz="Asia/Tokyo")
+    table = pd.DataFrame({"when": when, "note": np.nan})
+    estimator = MSRLRegressor(max_steps=40, random_state=0).fit(table, when.hour)
+    path = tmp_path_factory.mktemp("zoned") / "model"
+    estimator.export(f"{path}.onnx", outputs=["prediction"])
+    return estimator, table[:5], path
+
+
+@pytest.mark.parametrize("program", [PYTHON, NODE], ids=name_of)
+def test_serves_dates_with_a_zone_and_ignores_a_column_that_was_empty(zoned, program):
+    estimator, table, path = zoned
+    rows = [{"when": own.tz_convert("-03:30").isoformat(), "note": "late"} for own in table["when"]]
+    assert_serves(program, path, rows, {"prediction": estimator.predict(table)})
+    assert "with a time zone" in serve(program, path, [{"when": "2024-01-01", "note": 1}]).stderr
 
 
 @pytest.mark.parametrize("program", [PYTHON, NODE], ids=name_of)
@@ -117,7 +135,8 @@ def test_serves_an_array_model(regressor, program):
         (ROW | {"größe": "1,5"}, '(number) cannot take "1,5"'),
         (ROW | {"class": 3}, 'Column "class" (category) cannot take 3'),
         (ROW | {"is new": 2}, 'Column "is new" (boolean) cannot take 2'),
-        (ROW | {"when": "1/3/2024"}, 'Column "when" (date) cannot take "1/3/2024"'),
+        (ROW | {"when": "1/3/2024"}, '"when" (date without a time zone) cannot take "1/3/2024"'),
+        (ROW | {"when": "2024-03-01T10:00:00+09:00"}, "(date without a time zone) cannot take"),
     ],
 )
 def test_names_a_bad_column(classifier, program, row, message):

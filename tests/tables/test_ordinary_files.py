@@ -1,5 +1,6 @@
 """Files that people really save, and that a naive reader gets wrong."""
 
+from contextlib import nullcontext
 from datetime import timedelta
 
 import openpyxl
@@ -39,7 +40,7 @@ def test_a_hidden_sheet_is_read_only_by_name_and_durations_are_seconds(tmp_path)
 )
 def test_codes_in_digits_stay_as_typed_unless_they_are_called_numeric(read, tmp_path, cells):
     pd.DataFrame({"code": cells}).to_parquet(tmp_path / "t.parquet")
-    with pytest.warns(UserWarning, match="--numeric 'code'"):
+    with pytest.warns(UserWarning, match="--numeric 'code'") if "." in cells[0] else nullcontext():
         assert read("code", *cells)["code"].tolist() == cells
         assert read_table(tmp_path / "t.parquet")["code"].tolist() == cells
     assert read("code", *cells, numeric=["code"])["code"].tolist() == list(map(float, cells))
