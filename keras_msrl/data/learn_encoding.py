@@ -121,7 +121,7 @@ def _reach(values: np.ndarray) -> float:
     """It goes by how far the largest lies from the next few, so a time has hardly any margin."""
     count = min(TAIL_ROWS, len(values) // 4 + 1)
     inner, outer = np.partition(values, -count)[-count], values.max()
-    return np.ceil((outer + TAIL_MARGIN * (outer - inner)) / BOUND_STEP) * BOUND_STEP
+    return np.ceil(min(outer + TAIL_MARGIN * (outer - inner), LARGEST) / BOUND_STEP) * BOUND_STEP
 
 
 def column_names(table: Table, name: str, *, is_flat: bool) -> list[str]:

@@ -45,7 +45,8 @@ from keras_msrl.prediction.predictor import Network, Predictor
 from keras_msrl.prediction.significance import warn_if_nothing_found
 from keras_msrl.training import loop, opening, optimizers, reading, updates
 from keras_msrl.training.evaluation import Evaluator
-from keras_msrl.training.finalising import Finaliser, Layers, Samples
+from keras_msrl.training.finalising import Finaliser
+from keras_msrl.training.law_tuning import LawTuner
 from keras_msrl.training.metrics import Metrics
 from keras_msrl.training.out_of_fold import Blender
 from keras_msrl.training.plan import BLOCK_STEPS, Plan
@@ -503,8 +504,15 @@ class MSRL(keras.Model):
             data.blender = Blender(*model, study.linear, data.left_out)
         state.finaliser = Finaliser(
             self._read_predictor,
-            Layers(self.final_map, self.critic, self.law_extras),
-            Samples(sample, data.training.survey().rows, data.validation, data.out_of_fold),
+            self.final_map,
+            LawTuner(
+                self.critic,
+                self.law_extras,
+                data.training.survey().rows,
+                data.validation,
+                data.out_of_fold,
+            ),
+            sample,
             data.blender,
             bank=self.push_forward and self.push_forward.bank.numpy,
             can_rotate=recipe.is_mapped(self.options.reference),

@@ -13,13 +13,15 @@ from keras_msrl.data.responses import Response
 from keras_msrl.data.weights import or_ones
 from keras_msrl.prediction.predictor import Predictor
 from keras_msrl.prediction.shift import is_any_shifted
-from keras_msrl.training.finalising import Finaliser, outside_share
+from keras_msrl.training.finalising import Finaliser
+from keras_msrl.training.law_tuning import outside_share
 from keras_msrl.training.loop import Scores
 from keras_msrl.training.metrics import Metrics
 from keras_msrl.training.sources import Encoded, Source, take_batch, with_unit_weights
 
 METRIC_ROWS = 2000  # Of the training rows.
 SHIFT_ROWS = 4000
+FEW_OUTSIDE = 0.05
 
 
 @dataclass
@@ -99,7 +101,12 @@ class Evaluator:
 
     def _observe(self, predictor: Predictor, buffer: Encoded, *, is_training: bool = False) -> None:
         rows, batch = buffer
-        if not is_training and batch.outputs is None and outside_share(predictor, rows):
+        # Learning the allowance anew in each epoch would be too slow for the sake of a few rows.
+        if self.finaliser is None or (
+            not is_training
+            and batch.outputs is None
+            and outside_share(predictor, rows) > FEW_OUTSIDE
+        ):
             if self.finaliser is not None:
                 self.finaliser.update()
             law = self.predictor().conditional_of_parts([rows.x], warns=False)

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 
-from keras_msrl import MSRLTransformer, NothingFoundWarning, ShiftWarning, fit_best
+from keras_msrl import MSRL, MSRLTransformer, NothingFoundWarning, ShiftWarning, fit_best, load
 
 RNG = np.random.default_rng(0)
 X, NOISE = RNG.normal(size=(5000, 4)), RNG.normal(size=5000)
@@ -82,3 +82,18 @@ def test_classes_from_one_are_learned_as_classes_from_zero():
     )
     assert high.response_kinds_ == ["categorical"]
     np.testing.assert_allclose(high.transform(X), low.transform(X), atol=1e-6)
+
+
+def test_metrics_and_a_saved_model_follow_a_trend_as_predictions_do(tmp_path):
+    x = np.c_[np.arange(1250), X[:1250, 1:]]
+    y, model = 0.1 * x[:, 0] + NOISE[:1250], MSRL(seed=0)
+    model.compile(metrics=["mae"], jit_compile=False)
+    with pytest.warns(ShiftWarning):
+        logs = model.fit(
+            x, y, validation_split=0.2, steps_per_epoch=150, epochs=2, verbose=0
+        ).history
+        model.save(tmp_path / "m.keras")
+        means = load(tmp_path / "m.keras").conditional(x[1000:]).mean()
+    found = model.evaluate(x[1000:], y[1000:], verbose=0, return_dict=True)["mae"]
+    assert logs["val_mae"][-1] == pytest.approx(found)
+    assert found == pytest.approx(np.abs(means - y[1000:]).mean(), rel=1e-4) and found < 2
