@@ -5,6 +5,7 @@ import math
 from keras import ops
 
 from keras_msrl._utils.tensors import Tensor
+from keras_msrl.data.batch import Targets
 from keras_msrl.layers.fast_paths import with_ones
 
 INFORMATION_SHARE = 0.25  # The weight of (2.7) in the representer's loss: see `blend`.
@@ -99,6 +100,15 @@ def gaussian_bound(predictions: Tensor, targets: Tensor, weights: Tensor | None 
         mean(squares, None, axis=1) if weights is None else 1 + mean(squares - 1, weights, axis=1)
     )
     return -0.5 * ops.log(residual + MIN_RESIDUAL)
+
+
+def ranks_first(targets: Targets, ramp: Tensor) -> Targets:
+    """Values that start as normal scores. A long tail alone would not order one coordinate."""
+    if (own := targets.continuous) is None:
+        return targets
+    return targets._replace(
+        continuous=own._replace(value=own.score + ramp * (own.value - own.score))
+    )
 
 
 def blend(information: Tensor, readout: Tensor) -> Tensor:

@@ -179,7 +179,8 @@ class MSRL(keras.Model):
         rate, ramp = self._begin_step()
         dim, critic, push_forward = self.options.dim, self.critic, self.push_forward
         of_representer, of_critic, of_push_forward = self.role_optimizers
-        targets, weight = data.response, self._reference_weight
+        targets = objective.ranks_first(data.response, ramp) if dim == 1 else data.response
+        weight = self._reference_weight
         inputs, descend_representer = updates.forward(
             self.representer,
             of_representer,
