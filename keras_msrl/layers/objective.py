@@ -9,6 +9,7 @@ from keras_msrl.data.batch import Targets
 from keras_msrl.layers.fast_paths import with_ones
 
 INFORMATION_SHARE = 0.25  # The weight of (2.7) in the representer's loss: see `blend`.
+FIRST_RANK_SHARE = 0.15
 MAX_LOG_RATIO = 10.0
 MAX_EXPONENT = 30.0
 MIN_RESIDUAL = 1e-3  # Of a unit-variance response: keeps a perfect fit's logarithm finite.
@@ -103,12 +104,11 @@ def gaussian_bound(predictions: Tensor, targets: Tensor, weights: Tensor | None 
 
 
 def ranks_first(targets: Targets, ramp: Tensor) -> Targets:
-    """Values that start as normal scores. A long tail alone would not order one coordinate."""
+    """Values that start with some normal score, as a long tail alone leaves most rows unordered."""
     if (own := targets.continuous) is None:
         return targets
-    return targets._replace(
-        continuous=own._replace(value=own.score + ramp * (own.value - own.score))
-    )
+    value = own.value + FIRST_RANK_SHARE * (1 - ramp) * (own.score - own.value)
+    return targets._replace(continuous=own._replace(value=value))
 
 
 def blend(information: Tensor, readout: Tensor) -> Tensor:

@@ -186,7 +186,8 @@ class GridLaw:
         xp, model, grid = self.xp, self.model, self._grid
         mean = self._bounded(standard * _exact(grid.spread) + _exact(grid.centre))
         if share < 1:  # The bins take far longer than all the rest.
-            mean = self.binned_mean + _exact(share) * (mean - self.binned_mean)
+            binned = self._plausible_mean(standard)
+            mean = binned + _exact(share) * (mean - binned)
         if (model.mean_gain, model.top_gain) != (1, 1):
             height = mean / (mean + _exact(model.top_mean * grid.centre))
             mean = mean * (
@@ -202,6 +203,14 @@ class GridLaw:
             least = xp.minimum(xp.abs(self.binned_mean), least) + LEAST_MEAN * size
         return sign * xp.maximum(sign * mean, least)
 
+    def _plausible_mean(self, standard: Tensor) -> Tensor:
+        """That of the bins. The critic can lose the top rows of a long tail to its last bin."""
+        xp, grid = self.xp, self._grid
+        if not grid.rows:
+            return self.binned_mean
+        centre, reach = _exact(grid.centre), (1 + 3 * xp.abs(standard)) * _exact(grid.spread)
+        return xp.minimum(xp.maximum(self.binned_mean, centre - reach), centre + reach)
+
     @cached_property
     def log_deviation(self) -> Tensor:
         """Of the critic's law, around its own mean, in standard units."""
@@ -211,12 +220,16 @@ class GridLaw:
 
     @cached_property
     def probabilities(self) -> Tensor:
-        """Of each cell. The larger a row's allowance, the more weight the logistic law has."""
+        """Of each cell. An allowance or an implausible critic adds weight to the logistic law."""
         xp, model = self.xp, self.model
         if self.allowance is None and not model.residual_share:
             return self.critic_chances
         powered = xp.exp(_exact(2 * model.residual_power) * self.log_deviation)
         variance, kept = _exact(model.residual_scale**2) * powered, _exact(1 - model.residual_share)
+        excess = (self.binned_mean - self._plausible_mean(self.standard_mean)) / _exact(
+            self._grid.spread
+        )
+        kept = 1 / (1 + excess * excess) * kept
         if self.allowance is not None:
             shift, added = self.allowance
             kept, variance = variance / (variance + added + shift * shift) * kept, variance + added

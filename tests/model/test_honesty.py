@@ -48,7 +48,7 @@ def test_records_that_differ_only_by_a_timestamp_are_not_information(model, held
     record = np.tile(np.arange(150), 12)
     x = np.c_[X[record, :3], np.arange(len(record))]
     with pytest.warns(NothingFoundWarning):
-        logs = model.fit(x, NOISE[record], max_steps=600, verbose=0, **held_out).history
+        logs = model.fit(x, NOISE[record], max_steps=1200, verbose=0, **held_out).history
     assert logs["information"][-1] > 0.3  # It did memorise them.
 
 

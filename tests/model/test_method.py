@@ -111,6 +111,8 @@ def test_long_tails_keep_their_quantiles():
     low, median, high = law.quantiles([0.05, 0.5, 0.95]).T
     assert np.mean((low <= y[4000:]) & (y[4000:] <= high)) == pytest.approx(0.9, abs=0.02)
     assert np.median(np.abs(np.log(median) - 3 * x[4000:, 0])) < 0.1
+    ratios = (median / np.exp(3 * x[4000:, 0]))[x[4000:, 0] > 1.9]
+    assert 0.3 < np.median(ratios) < 3  # Of the top rows.
     assert np.median(law.mean() / np.exp(3 * x[4000:, 0] + 0.125)) == pytest.approx(1, abs=0.1)
 
 
