@@ -196,7 +196,7 @@ def test_layout(read, content, options, names, rows):
         (CLEAN, {"header_row": 9}, "line 9 is empty"),
         (CLEAN.encode("cp1252"), {}, "not utf-8 text.*--encoding"),
         (CLEAN.encode("utf-16"), {}, "not utf-8 text.*--encoding"),
-        (gzip.compress(CLEAN.encode())[:-9], {"name": "t.csv.gz"}, "not a complete gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {"name": "t.csv.gz"}, "not a complete gzip"),
         (CLEAN, {"name": "t.xlsx"}, "cannot be read as a workbook"),
         (CLEAN, {"name": "t.parquet"}, "cannot be read as Parquet"),
         (CLEAN, {"name": "t.json"}, "must end in"),
