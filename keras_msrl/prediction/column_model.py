@@ -130,7 +130,7 @@ class ColumnModel:
 
 
 @dataclass
-class ClassLaw:
+class _Law:
     """Of some rows, from the critic's `outputs` for them."""
 
     xp: Namespace
@@ -138,6 +138,8 @@ class ClassLaw:
     outputs: Tensor
     allowance: Allowance | None = None
 
+
+class ClassLaw(_Law):
     @cached_property
     def scores(self) -> Tensor:
         return self.xp.transpose(self.outputs) / _exact(self.model.temperature)
@@ -155,14 +157,8 @@ class ClassLaw:
         return self.xp.matmul(self.probabilities, self.model.cells.values[:, None])
 
 
-@dataclass
-class GridLaw:
-    """Of some rows, from the critic's `outputs` for them. Single numbers have shape (n, 1)."""
-
-    xp: Namespace
-    model: ColumnModel
-    outputs: Tensor
-    allowance: Allowance | None = None
+class GridLaw(_Law):
+    """Single numbers have shape (n, 1)."""
 
     @cached_property
     def critic_chances(self) -> Tensor:
