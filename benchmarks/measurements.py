@@ -105,7 +105,7 @@ def peer(problem: str, dim: int, name: str) -> Scores:
     """On the first fold, timed after the library's import. Run each in a new process."""
     x, y, _, _ = data = split(problem, 0)
     if name.startswith("MSRL"):
-        import_module("keras_msrl.estimators.fitting")
+        import_module("keras_msrl.fitting.run")
         kind = keras_msrl.MSRLClassifier if y.dtype.kind == "U" else keras_msrl.MSRLRegressor
         reference = "uniform" if name.endswith("uniform") else None
         start = time.perf_counter()

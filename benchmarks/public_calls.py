@@ -81,6 +81,8 @@ def _estimators(frame: pd.DataFrame, y: np.ndarray, folder: Path) -> Calls:
         "`conditional().sample`, 100 draws": lambda: fitted.conditional(frame).sample(100),
         "`novelty`": partial(fitted.novelty, frame),
         "`permutation_importance`": partial(fitted.permutation_importance, frame, y),
+        "`sufficiency_test`": partial(fitted.sufficiency_test, frame, y),
+        "`describe_coordinates`": partial(fitted.describe_coordinates, frame, y),
         "`save`": partial(fitted.save, folder / "e.msrl"),
         "`load`": partial(keras_msrl.load, folder / "e.msrl"),
         "`export`, ONNX": partial(fitted.export, folder / "e.onnx", "onnx"),
@@ -106,6 +108,13 @@ def _measures(x: np.ndarray, y: np.ndarray) -> Calls:
         "`tsp.independence_test`": partial(tsp.independence_test, r, y),
         "`tsp.column_scores`": partial(tsp.column_scores, x, y),
         "`tsp.column_tests`": partial(tsp.column_tests, x, y),
+        "`tsp.mutual_information`, all columns": partial(tsp.mutual_information, x, y),
+        "`mutual_information`": partial(keras_msrl.mutual_information, x, y),
+        "... `given` two columns": partial(keras_msrl.mutual_information, x[:, 2:], y, x[:, :2]),
+        "`independence_test`, `given` two columns": partial(
+            keras_msrl.independence_test, x[:, 2:], y, x[:, :2]
+        ),
+        "`select_columns`": partial(keras_msrl.select_columns, x, y),
         "`SIR`": partial(baselines.SIR().fit_transform, x, y),
         "`SAVE`": partial(baselines.SAVE().fit_transform, x, y),
         f"`GSIR`, up to {KERNEL_ROWS:,} rows": partial(

@@ -209,7 +209,7 @@ def scale() -> None:
 
 
 def fit_large(rows: int) -> None:
-    import keras_msrl.estimators.fitting
+    import keras_msrl.fitting.run
 
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     x, y = datasets.make_simulation("IV", "ii", n=rows, p=100)

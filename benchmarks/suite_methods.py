@@ -138,8 +138,8 @@ def _predicted(fitted: Any, x: Any, data: Split) -> np.ndarray:
 
 # With the module to import before the clock starts.
 METHODS: dict[str, tuple[Callable[[Split, int], np.ndarray], str]] = {
-    "MSRL": (msrl, "keras_msrl.estimators.fitting"),
-    "MSRL, no reference": (partial(msrl, reference=None), "keras_msrl.estimators.fitting"),
+    "MSRL": (msrl, "keras_msrl.fitting.run"),
+    "MSRL, no reference": (partial(msrl, reference=None), "keras_msrl.fitting.run"),
     "LightGBM": (lightgbm, "lightgbm"),
     "linear": (linear, "sklearn"),
     "CatBoost": (catboost, "catboost"),

@@ -11,12 +11,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 from scipy.special import digamma
 
 from benchmarks.runner import IMAGES, row, saved
 from benchmarks.tsp_tasks import SHAPES, TASKS, Pair, Task, independent
 from keras_msrl import tsp
+from keras_msrl.data.columns import row_slices
 
 NORMAL = TASKS["Bivariate normal, correlation 0.75"]
 SEEDS = range(10)
@@ -25,13 +26,12 @@ DRAWS = 200
 
 def ksg(x: np.ndarray, y: np.ndarray, neighbours: int = 5) -> float:
     """Kraskov, Stogbauer and Grassberger's first estimator, on the columns as they come."""
-    joint = np.hstack([x, y])
-    radii = KDTree(joint).query(joint, [neighbours + 1], p=np.inf)[0][:, 0]
-    counts = [
-        KDTree(side).query_ball_point(side, np.nextafter(radii, 0), p=np.inf, return_length=True)
-        for side in (x, y)
-    ]
-    return float(digamma(neighbours) + digamma(len(x)) - digamma(counts).sum(axis=0).mean())
+    total = 0.0
+    for rows in row_slices(len(x), 500):  # A tree is slower than this in many dimensions.
+        distances = [cdist(side[rows], side, "chebyshev") for side in (x, y)]
+        radii = np.partition(np.maximum(*distances), neighbours, axis=1)[:, [neighbours]]
+        total += sum(digamma((own < radii).sum(axis=1)).sum() for own in distances)
+    return float(digamma(neighbours) + digamma(len(x)) - total / len(x))
 
 
 def estimates(estimator: Callable[..., float], task: Task, n_rows: int) -> list[float]:

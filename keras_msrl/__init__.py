@@ -12,6 +12,7 @@ from keras_msrl._utils import forks  # noqa: F401  (It must see a fork that prec
 __version__ = "0.1.0"
 
 _HOMES = {
+    "ColumnSelector": "information.selector",
     "MSRL": "model",
     "MSRLClassifier": "estimators.base",
     "MSRLRegressor": "estimators.base",
@@ -20,7 +21,10 @@ _HOMES = {
     "NoveltyWarning": "prediction.oddities",
     "ShiftWarning": "prediction.shift",
     "fit_best": "callbacks.restarts",
+    "independence_test": "information.estimate",
     "load": "estimators.base",
+    "mutual_information": "information.estimate",
+    "select_columns": "information.selection",
     "select_dimension": "estimators.dimension",
 }
 _MODULES = (

@@ -94,20 +94,23 @@ class _Sample:
         return ax.scatter(across, up, size, linewidths=0, alpha=0.85, rasterized=True, **colour)
 
 
-def plot_representation(r: ArrayLike, y: Any, *, kind: str = "auto") -> Figure:
+def plot_representation(
+    r: ArrayLike, y: Any, *, kind: str = "auto", empty: Sequence[int] = ()
+) -> Figure:
     """R, two coordinates to a panel, coloured by one response column `y`.
 
     `kind` is "auto", "continuous" or "categorical". With one coordinate this is `plot_response`.
+    The coordinates at the positions in `empty` are labelled so.
     """
     sample = _Sample(r, y, kind)
     dim = sample.r.shape[1]
     if dim == 1:
-        return plot_response(r, y, kind=kind)
+        return plot_response(r, y, kind=kind, empty=empty)
     pairs = [(min(first, dim - 2), min(first + 1, dim - 1)) for first in range(0, dim, 2)]
     figure, axes = _panels(len(pairs), (5.6, 4.4) if dim == 2 else (4.8, 4.2), across=2)
     for ax, (first, second) in zip(axes, pairs, strict=True):
         points = sample.scatter(ax, sample.r[:, first], sample.r[:, second])
-        ax.set(xlabel=f"R{first + 1}", ylabel=f"R{second + 1}")
+        ax.set(xlabel=_axis_name(first, empty), ylabel=_axis_name(second, empty))
     if not sample.labels:
         figure.colorbar(points, ax=axes).set_label(sample.name, parse_math=False)
         return figure
@@ -127,7 +130,7 @@ def plot_representation(r: ArrayLike, y: Any, *, kind: str = "auto") -> Figure:
     return figure
 
 
-def plot_response(r: ArrayLike, y: Any, *, kind: str = "auto") -> Figure:
+def plot_response(r: ArrayLike, y: Any, *, kind: str = "auto", empty: Sequence[int] = ()) -> Figure:
     """One response column `y` against each coordinate of R."""
     sample = _Sample(r, y, kind)
     dim, count = sample.r.shape[1], len(sample.labels)
@@ -135,7 +138,7 @@ def plot_response(r: ArrayLike, y: Any, *, kind: str = "auto") -> Figure:
     jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(sample.r)) if count else 0
     for index, ax in enumerate(axes):
         sample.scatter(ax, sample.r[:, index], sample.values + jitter)
-        ax.set_xlabel(f"R{index + 1}")
+        ax.set_xlabel(_axis_name(index, empty))
         if count:
             ax.set_yticks(range(count), sample.labels, parse_math=False)
             ax.invert_yaxis()
@@ -265,3 +268,7 @@ def _shown(label: object) -> str:
     """One line of bounded length, so that a label cannot squeeze the plot away."""
     text = "".join(each if each.isprintable() else " " for each in str(label))
     return text if len(text) <= MAX_LABEL_LENGTH else text[: MAX_LABEL_LENGTH - 1] + "…"
+
+
+def _axis_name(index: int, empty: Sequence[int]) -> str:
+    return f"R{index + 1}{' (empty)' * (index in empty)}"

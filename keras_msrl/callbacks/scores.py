@@ -9,7 +9,7 @@ from keras_msrl import metrics, tsp
 from keras_msrl.data.columns import Table, sample_rows
 from keras_msrl.data.responses import Response, is_present
 from keras_msrl.data.rows import MIN_ROWS, Rows, as_rows
-from keras_msrl.data.weights import or_ones
+from keras_msrl.data.weights import thinned
 from keras_msrl.model import MSRL
 
 
@@ -36,13 +36,7 @@ class HeldOutScore(keras.callbacks.Callback):
         logs[self.name] = self.score(r, rows.y, self.model.response)
 
     def _sample(self, rows: Rows) -> np.ndarray:
-        """Each row's chance follows its weight, but for a cap on the heaviest.
-
-        No row is repeated, as its copies would pass for dependence.
-        """
-        weight = or_ones(rows.weight, len(rows))
-        is_kept = np.random.default_rng(0).random(len(rows)) < weight / np.quantile(weight, 0.99)
-        return sample_rows(np.flatnonzero(is_kept), self.most_rows)
+        return sample_rows(thinned(rows.weight, len(rows)), self.most_rows)
 
     def score(self, r: np.ndarray, y: Table, response: Response) -> float:
         raise NotImplementedError

@@ -214,10 +214,12 @@ def export(**options: Any) -> None:
 @_targets
 @_drop
 @_categorical
+@_columns("--given", help="Count only what a column adds to this one. May be repeated.")
+@click.option("--select", is_flag=True, help="Choose the few columns that say it all together.")
 @_seed
 @_reading_options
 def mi(**options: Any) -> None:
-    """Rank columns by their information about the target."""
+    """Rank or choose columns by their information about the target."""
     from keras_msrl.cli.ranking import run_mi
 
     run_mi(**options)

@@ -60,3 +60,13 @@ def draw_in_proportion(weights: np.ndarray, count: int, offset: float = 0.5) -> 
 def weighted_quantiles(values: np.ndarray, levels: ArrayLike, weights: Weights) -> np.ndarray:
     method = "linear" if weights is None else "inverted_cdf"
     return np.quantile(values, levels, weights=weights, method=method)  # type: ignore[call-overload]
+
+
+def thinned(weights: Weights, rows: int) -> np.ndarray:
+    """Row numbers whose chance follows their weight, but for a cap on the heaviest.
+
+    No row is repeated, as its copies would pass for dependence.
+    """
+    weights = or_ones(weights, rows)
+    is_kept = np.random.default_rng(0).random(rows) < weights / np.quantile(weights, 0.99)
+    return np.flatnonzero(is_kept)

@@ -45,7 +45,10 @@ def read(path: str | os.PathLike[str], build: Callable[[dict[str, Any]], _Built]
             )
         with naming_damage(path, ".msrl"):
             upgrades = {"Predictor": _predictor_of_format_1} if version == 1 else {}
-            return build(records.loads(file.read(_CONTENT), upgrades))
+            content = records.loads(file.read(_CONTENT), upgrades)
+            if version == 1:
+                content["fitted"]["mutual_information_interval_"] = None
+            return build(content)
 
 
 def _predictor_of_format_1(

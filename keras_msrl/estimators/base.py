@@ -29,9 +29,10 @@ from keras_msrl.data.references import Reference, reference_name
 from keras_msrl.data.rows import Rows, as_response, as_rows, as_validation, check_row_count
 from keras_msrl.data.splits import with_units
 from keras_msrl.estimators import archive
+from keras_msrl.estimators.diagnostics import TOLERANCE, Diagnosis, Sufficiency
 from keras_msrl.estimators.dimension import choose_dimension, default_dim
 from keras_msrl.estimators.importance import REPEATS, permutation_importance
-from keras_msrl.estimators.settings import Settings
+from keras_msrl.fitting.settings import Settings
 from keras_msrl.layers.options import MAX_DIM, as_columns
 from keras_msrl.prediction.conditional import Conditional
 from keras_msrl.prediction.predictor import Predictor
@@ -40,6 +41,7 @@ from keras_msrl.prediction.significance import is_nothing_found
 _SAVED = (
     "predictor_",
     "mutual_information_",
+    "mutual_information_interval_",
     "found_information_",
     "history_",
     "dimension_selection_",
@@ -139,12 +141,14 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             data = data or Dataset.of(rows, kinds, groups)
             selection = choose_dimension(data, settings, seed=seed, verbose=self.verbose)
             dim = max(selection.dim, 2 if reference_name(self.reference) == "sphere" else 1)
-        from keras_msrl.estimators.fitting import train
+        from keras_msrl.fitting.run import train
 
         result = train(
             training, held_out, dim, settings, seed=seed, callbacks=callbacks, progress=self.verbose
         )
-        self.mutual_information_ = max(0.0, result.information)
+        reading = result.reading()
+        self.mutual_information_ = reading.information
+        self.mutual_information_interval_ = np.array(reading.interval)
         self.found_information_ = not is_nothing_found(result.information, result.held_out_rows)
         self.predictor_, self.history_ = result.predictor, result.history
         self.dimension_selection_ = selection
@@ -179,6 +183,34 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         rows = as_rows(self._check_new(X), y, sample_weight)
         repeats = check_count("n_repeats", n_repeats)
         return permutation_importance(self.predictor_, rows, repeats=repeats, seed=random_state)
+
+    def sufficiency_test(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        tolerance: float = TOLERANCE,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        random_state: int = 0,
+    ) -> Sufficiency:
+        """The nats about y that X has and R lacks. Pass rows unseen in training.
+
+        `.pvalue` is small if `.information` exceeds `tolerance`.
+        """
+        return self._diagnosis(X, y, sample_weight, groups, random_state).sufficiency(tolerance)
+
+    def describe_coordinates(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        random_state: int = 0,
+    ) -> pd.DataFrame:
+        """Each coordinate's "added_nats", "role" and "leading_columns". Pass unseen rows."""
+        return self._diagnosis(X, y, sample_weight, groups, random_state).coordinates()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `keras_msrl.load` opens."""
@@ -227,6 +259,12 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """The response to train on, and its kind."""
         raise NotImplementedError
 
+    def _diagnosis(
+        self, X: Any, y: Any, weight: ArrayLike | None, groups: ArrayLike | None, seed: int
+    ) -> Diagnosis:
+        rows = with_units(as_rows(self._check_new(X), y, weight), groups)
+        return Diagnosis(self.predictor_, rows, seed=seed)
+
     def _check_new(self, X: Any) -> Table:
         if not hasattr(self, "predictor_"):
             check_is_fitted(self)
@@ -273,6 +311,7 @@ class MSRLTransformer(Estimator):
 
     Attributes:
         mutual_information_: The held-out estimate of I(R; Y), in nats.
+        mutual_information_interval_: Its 95% interval, as (low, high).
         found_information_: False if that estimate is no more than chance could give.
         n_components_: The dimension of R.
         response_kinds_: How each column of y was read: "continuous" or "categorical".

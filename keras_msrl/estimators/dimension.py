@@ -16,7 +16,7 @@ from keras_msrl.data.columns import Table, as_table
 from keras_msrl.data.dataset import Dataset, Kinds, the_table
 from keras_msrl.data.rows import Rows, as_rows, as_validation
 from keras_msrl.data.splits import assign_folds
-from keras_msrl.estimators.settings import Settings
+from keras_msrl.fitting.settings import Settings
 from keras_msrl.layers.options import as_columns
 from keras_msrl.prediction.significance import verdict_withheld, warn_if_nothing_found
 
@@ -99,7 +99,7 @@ def choose_dimension(
     verbose: bool,
 ) -> DimensionSelection:
     refuse_forked_child()
-    from keras_msrl.estimators.fitting import train
+    from keras_msrl.fitting.run import train
 
     tests, parts, tested = [test] * folds, [data.rows] * folds, test or data.rows
     if test is None:

@@ -80,6 +80,12 @@ class TableNetwork:
         chunks = row_slices(len(features), self.chunk_rows)
         return np.concatenate([self(np, {"": features[rows]}) for rows in chunks])
 
+    def out_of_fold(self, features: np.ndarray, folds: np.ndarray | None) -> np.ndarray:
+        """`in_chunks`, with each row through the member that left it out, if there are `folds`."""
+        if folds is None:
+            return self.in_chunks(features)
+        return by_member(lambda at, own: self.member(at).in_chunks(own), features, folds)
+
     def outputs(self, xp: Namespace, features: Tensor) -> Tensor:
         """Of each member before any blend, of shape (members, dim, n)."""
         return formulas.perceptron(xp, self.weights, self.terms(xp, features))

@@ -4,51 +4,39 @@ All cells of a round share one axis. A choice then rests on every row, so pickin
 several adds little bias, where a choice per cell would add some for every cell.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain, combinations, product
-from math import comb
+from itertools import chain
 
 import numpy as np
-from scipy.special import ndtri
 
 from keras_msrl.tsp.columns import Sample
 from keras_msrl.tsp.growth import Growth, Round, cyclic_axes, grow_in_turn
-from keras_msrl.tsp.tables import Grid, chi_square_score, coarsenings, gain_and_freedom
+from keras_msrl.tsp.screening import Opening, threshold
+from keras_msrl.tsp.tables import chi_square_score
 
-FALSE_LEAD_RATE = 0.003
 FEW_VALUES = 16
-ROWS_PER_TABLE_CELL = 8
 ROUNDS_OPEN_TO_ALL_COLUMNS = 7
-MAX_SCREENED_PAIRS = 10_000
-MAX_SCREENED_TRIPLES = 2000
+MAX_RELEVANT_COLUMNS = 10  # A tree has too few rounds for more, and each costs a pass a round.
+NARROW_SIDE = 4
 
 
-@dataclass(frozen=True)
-class Opening:
-    """Rounds that reveal a dependence together, although the first of them gains nothing."""
-
-    axes: list[int]
-    gain_per_round: float
-
-
-def grow_adaptively(sample: Sample, min_cell_size: int) -> Growth:
+def grow_adaptively(sample: Sample, min_cell_size: int, openings: list[Opening]) -> Growth:
     axes = cyclic_axes(sample)
     if len(axes) == 2:
         return _grow_in_the_plane(sample, min_cell_size)
-    openings = _find_openings(sample)
     if not openings:
         return grow_in_turn(sample, min_cell_size, axes)
 
     growth = Growth(sample, min_cell_size)
-    growth.relevant_axes = list(dict.fromkeys(chain(*(opening.axes for opening in openings))))
+    relevant = list(dict.fromkeys(chain(*(opening.axes for opening in openings))))
+    growth.relevant_axes = relevant[:MAX_RELEVANT_COLUMNS]
+    is_wide = min(len(sample.varying(0)), len(sample.varying(1))) > NARROW_SIDE
     while True:
-        if len(growth.axes) >= ROUNDS_OPEN_TO_ALL_COLUMNS:
+        if is_wide or len(growth.axes) >= ROUNDS_OPEN_TO_ALL_COLUMNS:
             axes = growth.axes_in_use
         gain, best = _best_round(growth, axes)
         # A group with one new column needs no opening: that column's own cuts show its worth.
         openings = [o for o in openings if len(set(o.axes) - set(growth.axes)) > 1]
-        if openings and openings[0].gain_per_round > gain:
+        if best is not None and openings and openings[0].gain_per_round > gain:
             for axis in openings.pop(0).axes:
                 growth.cut(axis)
         elif best is None:
@@ -83,7 +71,7 @@ def _best_round(growth: Growth, axes: list[int]) -> tuple[float, Round | None]:
         if cuts is None:
             continue
         raw, freedom, gain = cuts.gain
-        if axis not in known and chi_square_score(raw, freedom) < _threshold(len(axes)):
+        if axis not in known and chi_square_score(raw, freedom) < threshold(len(axes)):
             continue
         # An effect that is symmetric about the median shows only in a column's second round.
         if axis not in growth.axes and (second := growth.propose(axis, after=cuts)):
@@ -91,54 +79,3 @@ def _best_round(growth: Growth, axes: list[int]) -> tuple[float, Round | None]:
         if gain > best_gain:
             best_gain, best = gain, cuts
     return best_gain, best
-
-
-def _threshold(n_tries: int) -> float:
-    return float(-ndtri(FALSE_LEAD_RATE / n_tries))
-
-
-def _find_openings(sample: Sample) -> list[Opening]:
-    """Groups of x and y columns whose table of counts shows dependence, strongest first."""
-    xs, ys = sample.varying(0), sample.varying(1)
-    if len(xs) * len(ys) > MAX_SCREENED_PAIRS:
-        raise ValueError(
-            f"Choosing axes compares every x column with every y column, at most "
-            f"{MAX_SCREENED_PAIRS:,} pairs. Received: {len(xs)} x {len(ys)}. "
-            'Pass fewer columns, or axes="cyclic".'
-        )
-    max_cells, grids = sample.n_rows / ROWS_PER_TABLE_CELL, {}
-    for axis in xs + ys:
-        may_be_labels = len(sample.columns[axis].values) <= max_cells
-        grids[axis] = Grid.grow(sample, [axis], 6 if may_be_labels else 4)
-    tried = [
-        (chi_square_score(*gain_and_freedom(table)), _opening(table, grids[i], grids[j]))
-        for i, j in product(xs, ys)
-        for table in coarsenings(grids[i].tabulate(grids[j]), max_cells)
-    ]
-    if comb(len(xs), 2) * len(ys) + comb(len(ys), 2) * len(xs) <= MAX_SCREENED_TRIPLES:
-        for own, other in ((xs, ys), (ys, xs)):
-            tried += _interactions(sample, own, [grids[axis] for axis in other], max_cells)
-    openings = [opening for score, opening in tried if score > _threshold(len(tried))]
-    return sorted(openings, key=lambda opening: -opening.gain_per_round)
-
-
-def _interactions(
-    sample: Sample, axes: list[int], targets: list[Grid], max_cells: float
-) -> Iterator[tuple[np.ndarray, Opening]]:
-    """Score two columns by what they say together beyond either alone, as in a product of signs."""
-    halves = {axis: Grid.grow(sample, [axis], 1).numbers for axis in axes}
-    for (i, j), target in product(combinations(axes, 2), targets):
-        quadrants = Grid([i, j], 2 * halves[i] + halves[j])
-        for table in coarsenings(quadrants.tabulate(target), max_cells):
-            if len(table) < 4:
-                break
-            alone = np.stack([table[:2] + table[2:], table[0::2] + table[1::2]], axis=2)
-            added = np.array(gain_and_freedom(table))[:, None] - gain_and_freedom(alone)
-            yield chi_square_score(*added).min(), _opening(table, quadrants, target)
-
-
-def _opening(table: np.ndarray, first: Grid, second: Grid) -> Opening:
-    first_depth, second_depth = (size.bit_length() - 1 for size in table.shape)
-    axes = first.axes[:first_depth] + second.axes[:second_depth]
-    gain, freedom = gain_and_freedom(table)
-    return Opening(axes, float(gain - freedom / 2) / len(axes))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,11 +13,29 @@ MAX_COLUMNS = 1000
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`values[codes]` is the column, and `values` is sorted and distinct."""
+    """`values[codes]` is the column, and `values` is sorted and distinct.
+
+    Trees read the codes alone. Reductions also heed `scale`: whether the order of the values means
+    nothing ("labels"), is all that may be used ("ranks"), or comes with distances ("numbers").
+    """
 
     name: str
     codes: np.ndarray
     values: np.ndarray
+    scale: Literal["labels", "ranks", "numbers"] = "ranks"
+    has_gaps: bool = False  # Code 0 then stands for a gap.
+
+    @classmethod
+    def of(cls, numbers: np.ndarray, scale: Literal["ranks", "numbers"] = "ranks") -> "Column":
+        values, codes = _rank(numbers)
+        return cls("", codes, values, scale)
+
+    def take(self, rows: np.ndarray) -> "Column":
+        codes = self.codes[rows]
+        is_used = np.bincount(codes, minlength=len(self.values)) > 0
+        codes = (np.cumsum(is_used, dtype=np.int32) - 1)[codes]
+        has_gaps = self.has_gaps and bool(is_used[0])
+        return Column(self.name, codes, self.values[is_used], self.scale, has_gaps)
 
     @property
     def has_ties(self) -> bool:
@@ -61,6 +79,23 @@ class Sample:
 
     def varying(self, side: int) -> list[int]:
         return [axis for axis in self.sides[side] if len(self.columns[axis].values) > 1]
+
+    def side(self, side: int) -> list[Column]:
+        return [self.columns[axis] for axis in self.varying(side)]
+
+    def only(self, axes: list[int]) -> "Sample":
+        return Sample([self.columns[a] for a in sorted(axes)], sum(a < self.x_width for a in axes))
+
+    def shuffled(self, most_rows: int, seed: int | None = 0) -> "Sample":
+        return Sample(shuffle(self.columns, most_rows, seed), self.x_width)
+
+
+def shuffle(columns: list[Column], most_rows: int, seed: int | None) -> list[Column]:
+    """At most `most_rows` rows, in a random order that does not depend on how they came."""
+    distinct = [column for column in columns if not column.has_ties]
+    order = distinct[0].order if distinct else np.lexsort([column.codes for column in columns])
+    rows = order[np.random.default_rng(seed).choice(len(order), min(len(order), most_rows), False)]
+    return [column.take(rows) for column in columns]
 
 
 def read_sample(x: Any, y: Any) -> Sample:
@@ -123,7 +158,9 @@ def _encode(part: Any, name: str, argument: str) -> Column:
     if array.ndim != 1 or array.dtype.kind in "cV":
         raise TypeError(f"{label} has type {part.dtype}, whose values have no order.")
     values, codes = _rank_objects(array, label) if array.dtype == object else _rank(array)
-    return Column(name, codes, values)
+    is_text = values.dtype.kind in "US" or isinstance(values[-1], str | bytes)
+    is_labels = is_text or str(part.dtype).lower().startswith("categor")
+    return Column(name, codes, values, "labels" if is_labels else "ranks")
 
 
 def _ordered_categories(part: Any) -> tuple[Any, Any] | None:

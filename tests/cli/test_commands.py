@@ -1,5 +1,7 @@
+import base64
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -209,6 +211,23 @@ def test_mistakes_in_applying_get_one_line(result, table, tmp_path):
     assert not (tmp_path / "p.csv").exists()
 
 
+def test_the_report_says_what_r_leaves_out_and_marks_empty_coordinates(result, table, tmp_path):
+    assert "too few independent test rows" in (result / "report.html").read_text()  # 40 patients.
+    options = "--target effect --drop outcome --drop patient --max-steps 300"
+    msrl("fit", table, "--out", result := tmp_path / "own", *options.split())
+    metrics = json.loads((result / "metrics.json").read_text())
+    low, high = metrics["validation_information_interval"]
+    assert low < metrics["validation_information"] < high
+    assert metrics["sufficiency"]["pvalue"] > 0.05
+    first, second = metrics["coordinates"].values()
+    assert first["role"] == "mean" and first["leading_columns"][0] == "dose (mg)"
+    assert (second["role"], second["added_nats"]) == ("nothing", 0)
+    page = (result / "report.html").read_text()
+    pictures = b"".join(map(base64.b64decode, re.findall(r'base64,([^"]+)', page)))
+    assert "nats beyond R" in page and "<td>nothing</td>" in page
+    assert b"R2 (empty)" in pictures and b"R1 (empty)" not in pictures
+
+
 def test_mi_ranks_columns_and_drops_gaps_column_by_column(table):
     run = msrl("mi", table, "--target", "effect", "--drop", "outcome")
     rows = [line.strip().rsplit(maxsplit=4) for line in run.stdout.splitlines()[1:]]
@@ -217,6 +236,27 @@ def test_mi_ranks_columns_and_drops_gaps_column_by_column(table):
     assert found["dose (mg)"][0] == 398 and 0 < found["dose (mg)"][1] < 0.01
     assert found["noise"][0] == 397 and found["noise"][1] > 0.01
     assert "'serial' looks like a row id" in run.stderr
+
+
+def test_mi_selects_columns_and_conditions_on_others(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(500, 4)), columns=["age", "years", "dose", "noise"])
+    frame["years"] = frame["age"] + frame["years"] / 2
+    frame["y"] = 2 * frame["age"] + frame["dose"] + rng.normal(size=500)
+    frame.to_csv(path := tmp_path / "t.csv", index=False)
+
+    def lines(*options):
+        output = msrl("mi", path, "--target", "y", *options).stdout.splitlines()[1:]
+        return {line.split()[0]: float(line.split()[-2]) for line in output}
+
+    assert lines()["years"] > 0.2
+    expected = {"dose": np.log(2) / 2, "years": 0, "noise": 0}
+    assert lines("--given", "age") == pytest.approx(expected, abs=0.08)
+    assert list(lines("--select")) == ["age", "dose"]
+    assert list(lines("--select", "--given", "age")) == ["dose"]
+    assert "No column adds" in msrl("mi", path, "--target", "noise", "--select").stdout
+    assert "'height'" in refusal("mi", path, "--target", "y", "--given", "height")
+    assert "both --given and --target" in refusal("mi", path, "--target", "y", "--given", "y")
 
 
 def test_commands_load_only_what_they_need(result, table, tmp_path):

@@ -22,8 +22,8 @@ from keras_msrl import (
     load,
 )
 from keras_msrl.datasets import make_simulation
-from keras_msrl.estimators import fitting
 from keras_msrl.estimators.dimension import default_dim
+from keras_msrl.fitting import run as fitting
 
 pytestmark = pytest.mark.filterwarnings("ignore::keras_msrl.NothingFoundWarning")
 

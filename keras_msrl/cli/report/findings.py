@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from keras_msrl import __version__
 from keras_msrl.cli.backtest import Backtest
@@ -10,10 +11,13 @@ from keras_msrl.cli.report.quality import Quality, measure_quality
 from keras_msrl.cli.report.trial import Trial
 from keras_msrl.data.references import reference_name
 from keras_msrl.estimators.base import Estimator
+from keras_msrl.estimators.diagnostics import Diagnosis, Sufficiency, TooFewRowsError
 from keras_msrl.estimators.importance import permutation_importance
 from keras_msrl.prediction.significance import is_nothing_found
 
 FEW_TEST_ROWS = 100
+DIAGNOSED_ROWS = 2000
+SIGNIFICANT = 0.05
 _AGAINST_LINEAR = {
     "better": "That is better than",
     "worse": "That is worse than",
@@ -55,6 +59,9 @@ class Findings:
     reference: str | None
     found_information: bool
     validation_information: float
+    validation_information_interval: list[float]
+    sufficiency: Sufficiency | None  # This and `coordinates` are None if there are too few rows.
+    coordinates: dict[str, dict[str, Any]] | None
     targets: dict[str, Quality]
     importance: dict[str, dict[str, float]]
     latest: Latest | None
@@ -66,6 +73,15 @@ class Findings:
         return self.found_information and not is_nothing_found(
             information, self.effective_test_rows
         )
+
+    @property
+    def is_insufficient(self) -> bool:
+        return self.sufficiency is not None and self.sufficiency.pvalue < SIGNIFICANT
+
+    @property
+    def empty_coordinates(self) -> list[int]:
+        described = (self.coordinates or {}).values()
+        return [at for at, own in enumerate(described) if own["role"] == "nothing"]
 
     def headline(self) -> str:
         if not self.found_information:
@@ -92,6 +108,11 @@ class Findings:
                 f"{name}: {_figure(quality)} on {rows}. "
                 f"{_AGAINST_LINEAR[str(quality.against_linear)]} a linear model on all columns."
             )
+        if self.sufficiency is not None and self.is_insufficient:
+            lines.append(
+                f"The columns say about {self.sufficiency.information:.2f} nats more than the "
+                "model keeps. A larger --dim, or more --max-steps, may recover them."
+            )
         if self.effective_test_rows < FEW_TEST_ROWS:
             lines.append("With so few test rows, these figures are rough.")
         return lines
@@ -116,7 +137,7 @@ def assess(
         among = measure_quality(trial.law, trial.test, trial.predictor.dim, guesses)
         since = str(backtest.since).removesuffix(" 00:00:00")
         latest = Latest(backtest.column, since, len(backtest.earlier.x), among)
-    test = headline.test
+    test, (sufficiency, coordinates) = headline.test, _diagnose(trial)
     return Findings(
         source=source,
         training_rows=training_rows,
@@ -130,12 +151,24 @@ def assess(
         reference=reference_name(estimator.reference),
         found_information=bool(estimator.found_information_),
         validation_information=float(estimator.mutual_information_),
+        validation_information_interval=estimator.mutual_information_interval_.tolist(),
+        sufficiency=sufficiency,
+        coordinates=coordinates,
         targets=report_quality(headline),
         importance=permutation_importance(
             trial.predictor, trial.test.rows, trial.test.features
         ).to_dict("index"),
         latest=latest,
     )
+
+
+def _diagnose(trial: Trial) -> tuple[Sufficiency | None, dict[str, dict[str, Any]] | None]:
+    test = trial.test
+    try:
+        diagnosis = Diagnosis(trial.predictor, test.rows, test.features, most_rows=DIAGNOSED_ROWS)
+    except TooFewRowsError:
+        return None, None
+    return diagnosis.sufficiency(), diagnosis.coordinates().to_dict("index")
 
 
 def report_quality(trial: Trial) -> dict[str, Quality]:

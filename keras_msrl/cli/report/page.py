@@ -26,6 +26,7 @@ def render_page(findings: Findings, estimator: Estimator, trial: Trial, snippet:
             css="verdict" if findings.is_confirmed else "verdict alarm",
         ),
         *_quality(findings),
+        *_sufficiency(findings),
         *_representation(findings, trial.representation, trial.test.labelled),
         *_reference(findings, estimator, trial.test.labelled),
         *_importance(findings),
@@ -78,6 +79,37 @@ def _quality(findings: Findings) -> Iterator[Html]:
                 yield picture(plots.plot_confusion(**quality.confusion), f"Confusion of {name}")
 
 
+def _sufficiency(findings: Findings) -> Iterator[Html]:
+    yield tag("h2", "What R keeps, and what it leaves out")
+    low, high = findings.validation_information_interval
+    yield tag(
+        "p",
+        f"R holds {findings.validation_information:.2f} nats about the target on held-out rows "
+        f"(95% interval {low:.2f} to {high:.2f}).",
+    )
+    if (left := findings.sufficiency) is None or findings.coordinates is None:
+        yield tag("p", "There are too few independent test rows to say more.")
+        return
+    verdict = "That is more than" if findings.is_insufficient else "Nothing shows that it exceeds"
+    yield tag(
+        "p",
+        f"The columns say {left.information:.2f} nats beyond R ({left.low:.2f} to "
+        f"{left.high:.2f}). {verdict} the tolerance of {left.tolerance:g} nats "
+        f"(p = {left.pvalue:.2g}).",
+    )
+    lines = [
+        (name, f"{own['added_nats']:.3f}", own["role"], ", ".join(own["leading_columns"]))
+        for name, own in findings.coordinates.items()
+    ]
+    yield table(pd.DataFrame(lines, columns=["Coordinate", "Adds, nats", "Moves", "Driven by"]))
+    if findings.empty_coordinates:
+        yield tag(
+            "p",
+            "A coordinate that moves nothing is marked as empty below. On these rows it is noise, "
+            "or repeats the others, so read no meaning into it.",
+        )
+
+
 def _representation(findings: Findings, r: np.ndarray, test: Labelled) -> Iterator[Html]:
     kinds = {name: quality.kind for name, quality in findings.targets.items()}
     pictured = [
@@ -93,11 +125,12 @@ def _representation(findings: Findings, r: np.ndarray, test: Labelled) -> Iterat
     yield tag("p", note)
     if findings.dim > 1:
         for name, kind, points in pictured:
-            figure = plots.plot_representation(*points, kind=kind)
+            figure = plots.plot_representation(*points, kind=kind, empty=findings.empty_coordinates)
             yield picture(figure, f"R coloured by {name}")
         yield tag("h2", "The target against each coordinate")
     for name, kind, points in pictured:
-        yield picture(plots.plot_response(*points, kind=kind), f"{name} against R")
+        figure = plots.plot_response(*points, kind=kind, empty=findings.empty_coordinates)
+        yield picture(figure, f"{name} against R")
 
 
 def _reference(findings: Findings, estimator: Estimator, test: Labelled) -> Iterator[Html]:

@@ -17,7 +17,7 @@ from keras_msrl.data.rows import Rows, as_rows
 from keras_msrl.data.splits import member_folds, with_units
 from keras_msrl.prediction.conditional import Conditional
 from keras_msrl.prediction.predictor import Predictor
-from keras_msrl.prediction.table_network import TableNetwork, by_member
+from keras_msrl.prediction.table_network import TableNetwork
 
 MAX_BASELINE_ROWS = 50_000
 
@@ -106,13 +106,10 @@ class Trial:
         return self.predictor.network
 
     @cached_property
+    @one_blas_thread
     def _latent(self) -> np.ndarray:
-        features, folds = self.test.features, self.test.rows.folds
-        if folds is None:
-            return self.latent(self._network, features)
-        return by_member(
-            lambda at, own: self.latent(self._network.member(at), own), features, folds
-        )
+        outputs = self._network.out_of_fold(self.test.features, self.test.rows.folds)
+        return self.predictor.from_outputs(np, outputs, [])
 
 
 def _features(batch: Batch) -> np.ndarray:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 
 from keras_msrl._utils.checks import check_count
 from keras_msrl.backends import backend
@@ -17,15 +18,18 @@ from keras_msrl.callbacks.restarts import fit_best
 from keras_msrl.data.dataset import at_least_minimal
 from keras_msrl.data.rows import Rows
 from keras_msrl.data.schema import learn_schema
-from keras_msrl.estimators.settings import Settings
+from keras_msrl.data.weights import or_ones
+from keras_msrl.fitting.settings import Settings
 from keras_msrl.layers import recipe
 from keras_msrl.model import MSRL
 from keras_msrl.prediction.predictor import Predictor
 from keras_msrl.training.plan import default_steps
+from keras_msrl.tsp.reading import Reading
 
 KEPT_MODELS = 16
 MIN_COMPILED_STEPS = 600  # A shorter run ends before XLA would have finished compiling it.
 QUIET_SECONDS = 8.0
+SPREAD_ROWS = 1000
 
 _idle_models: OrderedDict[str, MSRL] = OrderedDict()
 _lock = threading.Lock()
@@ -37,6 +41,20 @@ class Result(NamedTuple):
     information: float  # On the test rows, or else on the held-out ones.
     held_out_rows: float
     training: Rows
+
+    def reading(self) -> Reading:
+        """The `information` and its error. The truth lies towards what the training rows show."""
+        rows = self.training.sample(SPREAD_ROWS)
+        law = self.predictor.conditional_of_parts([rows.x], warns=False)
+        nats, weight = (
+            np.log(law.density_ratios(rows.y)).sum(axis=1),
+            or_ones(rows.weight, len(rows)),
+        )
+        mean = np.average(nats, weights=weight)
+        # A model that found nothing scores all rows alike, which proves little.
+        variance = max(np.average((nats - mean) ** 2, weights=weight), 16 / self.held_out_rows)
+        found, error = max(0.0, self.information), float(np.sqrt(variance / self.held_out_rows))
+        return Reading(found, error, error / 4, max(float(mean) - found, 0.0), "MSRL")
 
 
 def train(

@@ -1,0 +1,1 @@
+"""One whole fit, from rows to plain arrays. Only `run` loads TensorFlow."""
