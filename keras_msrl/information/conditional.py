@@ -11,14 +11,15 @@ from functools import cached_property
 import numpy as np
 
 from keras_msrl._utils.blas import one_blas_thread
+from keras_msrl.information.blocks import partners
 from keras_msrl.information.evidence import Evidence
 from keras_msrl.information.inputs import varying
 from keras_msrl.information.regression import Regression
 from keras_msrl.tsp.columns import Column, Sample, shuffle
-from keras_msrl.tsp.reading import Reading
-from keras_msrl.tsp.reduction import MIN_ROWS, read_best
+from keras_msrl.tsp.reading import Reading, best_of
+from keras_msrl.tsp.reduction import read_best
 
-MAX_ROWS = 30_000
+MAX_ROWS = 20_000
 FALSE_ALARM_RATE = 0.01
 BLURRED = 0.1  # The share of the information that inexact predictions may hide.
 MAX_FREED_COLUMNS = 30
@@ -69,12 +70,16 @@ class Conditioned:
         if not self._given or not both.information:
             return both
         known = way(Sample.of(self._given, y))
+        if self._regression.rare_labels:
+            # x may stand in for labels that are too rare to learn. So would another row's x.
+            rows = partners(self._regression.blocks)
+            others = [column.take(rows) for column in self._x]
+            known = best_of([known, way(Sample.of(others + self._given, y))])
         added = both.plus(known, -1)
         # The two share their rows, and with them the error of what they have in common.
         shared = max(both.error**2 - known.error**2, 2 * abs(added.information) / self._n_rows)
         unseen = both.unseen + BLURRED * max(added.information, 0)
         added = replace(added, error=float(np.sqrt(shared)), unseen=unseen, excess=known.unseen)
-        is_clear = added.information > 4 * added.standard_error and self._n_rows >= MIN_ROWS
-        if added.information > 0 and (is_clear or self.log_pvalue < np.log(FALSE_ALARM_RATE)):
+        if added.information > 0 and self.log_pvalue < np.log(FALSE_ALARM_RATE):
             return added
         return replace(added, information=0.0, unseen=added.unseen + max(added.information, 0))

@@ -30,9 +30,9 @@ class Information:
     method: str
 
     @classmethod
-    def of(cls, reading: Reading, n_rows: int, n_columns: int) -> "Information":
+    def of(cls, reading: Reading, n_rows: int, width: int) -> "Information":
         low, high = reading.interval
-        faint = (2 * n_rows**0.5 + 4 * n_columns) / n_rows  # This much can pass for chance.
+        faint = (2 * n_rows**0.5 + 4 * width) / n_rows  # This much can pass for chance.
         high = max(high, faint)
         return cls(reading.information, low, high, reading.way)
 
@@ -52,7 +52,9 @@ def mutual_information(x: Any, y: Any, given: Any = None, seed: int | None = 0) 
         reading = Conditioned(left, right, known).read(partial(read_thoroughly, seed=seed))
     else:
         reading = _read_unconditional(Sample.of(left, right), seed)
-    return Information.of(reading, len(left[0].codes), len(left + right + known))
+    columns = left + right + known
+    width = sum(len(column.values) if column.scale == "labels" else 1 for column in columns)
+    return Information.of(reading, len(left[0].codes), width)
 
 
 def independence_test(
@@ -65,7 +67,7 @@ def independence_test(
     if is_small and not varying(known):
         return permutation_test(Sample.of(left, right), seed, PERMUTATIONS)
     log_pvalue = Conditioned(*sample_sides(seed, left, right, known)).log_pvalue
-    statistic = -float(ndtri_exp(log_pvalue - np.log(2)))
+    statistic = abs(float(ndtri_exp(log_pvalue - np.log(2))))
     return IndependenceResult(
         statistic, max(float(np.exp(log_pvalue)), float(np.finfo(float).tiny))
     )

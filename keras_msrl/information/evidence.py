@@ -10,13 +10,11 @@ from functools import cached_property
 import numpy as np
 from scipy.special import log_ndtr
 
+from keras_msrl.information.blocks import centred
 from keras_msrl.information.regression import Regression
 from keras_msrl.tsp import features
-from keras_msrl.tsp.cells import Cells
 from keras_msrl.tsp.columns import Column
 
-SMALLEST_BLOCK = 4
-BLOCK_COLUMNS = 4
 MAX_MODIFIERS = 12
 COLUMNS_AT_ONCE = 100
 CURVE_FEATURES = 6
@@ -28,7 +26,7 @@ class Evidence:
 
     def __init__(self, y: list[Column], regression: Regression) -> None:
         self._regression, self._n_rows = regression, len(y[0].codes)
-        self._cells = _alike(regression.leading[:BLOCK_COLUMNS], self._n_rows)
+        self._cells = regression.blocks
         freed = [regression.freed(column) for column in y]
         self._plain_y = self._left_of(features.straight(freed))
         self._y = np.hstack([self._plain_y, self._left_of(_curves(freed))])
@@ -78,9 +76,8 @@ class Evidence:
         return (y[:, :, None] * modifiers[:, None, :]).reshape(self._n_rows, -1)
 
     def _left_of(self, matrix: np.ndarray) -> np.ndarray:
-        cells, left = self._cells, self._regression.residuals(matrix) * self._regression.trust
-        means = np.add.reduceat(left[cells.rows], cells.starts) / cells.sizes[:, None]
-        left[cells.rows] -= np.repeat(means, cells.sizes, axis=0)
+        regression = self._regression
+        left = centred(regression.residuals(matrix) * regression.trust, self._cells)
         # What `given` fixes exactly leaves rounding errors, which would pass for a signal.
         return (left * (left.std(axis=0) > 1e-3 * matrix.std(axis=0))).astype(np.float32)
 
@@ -104,14 +101,3 @@ def log_p_of_best(scores: np.ndarray) -> float:
 
 def _curves(columns: list[Column]) -> np.ndarray:
     return features.curves(columns, CURVE_FEATURES)
-
-
-def _alike(columns: list[Column], n_rows: int) -> Cells:
-    """Small blocks of rows with nearly the same values."""
-    cells = Cells.whole(columns or [Column.of(np.zeros(n_rows))])
-    axes = list(range(len(columns)))
-    while axes:
-        axis = axes.pop(0)
-        if halves := cells.halve(columns[axis], axis, SMALLEST_BLOCK):
-            cells, axes = halves.after(), [*axes, axis]
-    return cells

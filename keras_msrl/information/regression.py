@@ -5,8 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from keras_msrl.information.blocks import blocks_of, centred
 from keras_msrl.information.summaries import summaries
 from keras_msrl.tsp import features
+from keras_msrl.tsp.cells import Cells
 from keras_msrl.tsp.columns import Column, Sample
 from keras_msrl.tsp.reduction import MAX_CURVED_COLUMNS, MAX_JOINT_COLUMNS
 from keras_msrl.tsp.screening import MAX_SCREENED_PAIRS, find_openings
@@ -46,6 +48,8 @@ class Regression:
         openings = find_openings(Sample(given + screened, len(given))) if given else []
         linked = dict.fromkeys(a for opening in openings for a in opening.axes if a < len(given))
         self.leading = [given[axis] for axis in linked] or given
+        self._n_rows = len((given + targets)[0].codes)
+        self.rare_labels = list(filter(features.has_rare_labels, given))
         self.by_relevance = [given[axis] for axis in linked | dict.fromkeys(range(len(given)))]
         self._designs: list[_Design] = []
         subsets = [given, *[self.leading] * (len(self.leading) < len(given))]
@@ -82,6 +86,10 @@ class Regression:
         return _residuals(self._designs, targets)
 
     @cached_property
+    def blocks(self) -> Cells:
+        return blocks_of(self.rare_labels, self.leading, self._n_rows)
+
+    @cached_property
     def trust(self) -> np.ndarray | float:
         """A weight for each row: 1, or less where few rows are near and predictions are poor."""
         if not self._designs:
@@ -100,7 +108,8 @@ class Regression:
         scales = [features.normal_scores(column)]
         scales += [features.own_scale(column)] if column.scale == "numbers" else []
         values = np.column_stack(scales)
-        left = self.residuals(values)
+        # A label's few rows cannot predict its level well, but their mean takes all of it away.
+        left = self.residuals(centred(values, self.blocks) if self.rare_labels else values)
         log_spreads = self.log_spreads(left)
         left /= np.exp(log_spreads)
         explained = [
@@ -124,12 +133,12 @@ class Regression:
 
 
 def _residuals(designs: list[_Design], targets: np.ndarray) -> np.ndarray:
-    centred, n_rows = targets - targets.mean(axis=0, dtype=np.float64), len(targets)
-    totals = np.sum(centred**2, axis=0)
-    least, residuals = totals * (1 + 2 / n_rows), centred.copy()
+    offsets, n_rows = targets - targets.mean(axis=0, dtype=np.float64), len(targets)
+    totals = np.sum(offsets**2, axis=0)
+    least, residuals = totals * (1 + 2 / n_rows), offsets.copy()
     for design in designs:
         kept = design.energies / (design.energies + RIDGES[:, None])
-        along = design.axes.T @ centred
+        along = design.axes.T @ offsets
         free = np.maximum(1 - (1.2 * kept.sum(axis=1, keepdims=True) + 1) / n_rows, 1e-9)
         errors = (totals - (kept * (2 - kept)) @ along**2) / free**2  # Generalised CV.
         errors[free[:, 0] < 0.2] = np.inf
@@ -138,7 +147,7 @@ def _residuals(designs: list[_Design], targets: np.ndarray) -> np.ndarray:
             chosen = errors.argmin(axis=0)[is_better]
             fitted = design.axes @ (kept[chosen].T * along[:, is_better])
             leverage = (design.axes**2 @ kept.T)[:, chosen]
-            residuals[:, is_better] = (centred[:, is_better] - fitted) / np.maximum(
+            residuals[:, is_better] = (offsets[:, is_better] - fitted) / np.maximum(
                 1 - leverage, 0.1
             )
     return residuals

@@ -49,6 +49,14 @@ def tamed(column: Column) -> np.ndarray:
     return own if own @ scores > 0.9 * np.linalg.norm(own) * np.linalg.norm(scores) else scores
 
 
+def has_rare_labels(column: Column) -> bool:
+    """Whether `straight` would give many of its rows no indicator."""
+    if column.scale != "labels":
+        return False
+    counts = np.sort(np.bincount(column.codes))[::-1]
+    return counts[:MAX_LABELS][counts[:MAX_LABELS] >= 2 * MIN_LABEL_ROWS].sum() < 0.9 * counts.sum()
+
+
 def straight(
     columns: list[Column], score: Callable[[Column], np.ndarray] = normal_scores
 ) -> np.ndarray:
@@ -104,6 +112,10 @@ def joint(columns: list[Column]) -> np.ndarray:
     amplitudes = (4 / np.sqrt(count + 1) / (1 + frequencies**2)).astype(np.float32)
     waves = np.hstack([np.cos(angles) * amplitudes, np.sin(angles) * amplitudes])
     return waves - waves.mean(axis=0)
+
+
+def interactions(columns: list[Column]) -> np.ndarray:
+    return np.hstack([products(columns), joint(columns)])
 
 
 def _matrix(features: list[np.ndarray], n_rows: int) -> np.ndarray:

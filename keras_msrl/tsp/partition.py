@@ -16,11 +16,12 @@ FALSE_ALARM_RATE = 0.01
 STILL_GAINING = 0.02  # In nats.
 PENALTY = 2.5  # In standard deviations.
 SMALL_CELL = 5  # Tightening best recovers what a leaf hides when the leaf has 5 to 10 rows.
-# Tightening judges a leaf by its middle, and its outer rows hold this many nats less. In a leaf
-# that shrinks by much, what stays unresolved makes up for that.
-OVERSHOOT = 0.028
+# Tightening judges a small leaf by its middle, and its outer rows hold this many nats less. In a
+# leaf that shrinks by much, what stays unresolved makes up for that.
+OVERSHOOT = 0.032
 UNRESOLVED = 0.25  # Leaves may still hide this share of what tightening found in them.
-MAX_CELLS = 2**14  # With several columns a side, each cell costs a pass over many rows.
+# With several columns a side, each cell costs a pass over many rows. Time must still grow as n.
+MAX_CELL_ROWS, FEW_CELLS = 2**31, 1024
 
 
 def grow_tree(sample: Sample, min_cell_size: int | None, openings: list[Opening] | None) -> Growth:
@@ -36,7 +37,8 @@ def grow_tree(sample: Sample, min_cell_size: int | None, openings: list[Opening]
     n_rows = sample.n_rows
     smallest = min(SMALL_CELL, 1 + n_rows // 16)
     if len(cyclic_axes(sample)) != 2:
-        return grow(max(smallest, round(n_rows**0.5 / 40), n_rows // MAX_CELLS))
+        most_cells = max(MAX_CELL_ROWS // n_rows, FEW_CELLS)
+        return grow(max(smallest, round(n_rows**0.5 / 40), n_rows // most_cells))
     # The plane gets by with fewer cells, unless its last rounds show that much is still unseen.
     growth = grow(max(smallest, round(n_rows**0.5 / 18)))
     if sum(gain.corrected for gain in growth.gains[-2:]) > STILL_GAINING * n_rows:
@@ -59,7 +61,8 @@ class Pruned:
         if chi_square_score(raw, freedom).max() < -ndtri(FALSE_ALARM_RATE / max(n_rounds, 1)):
             return
         tightening, variance = tightening_gain(growth)
-        tightening -= max(0, min(tightening / 2, OVERSHOOT * (variance - tightening)))
+        overshoot = OVERSHOOT * (variance - tightening) * min(variance / n_rows, 1)
+        tightening -= max(0, min(tightening / 2, overshoot))
         gains = np.append(gains, gains[-1] + tightening) / n_rows
         noises = np.sqrt(np.append(freedom / 2, freedom[-1] / 2 + variance)) / n_rows
         best = int(np.argmax(gains - PENALTY * noises))

@@ -53,7 +53,11 @@ def best_of(readings: Iterable[Reading]) -> Reading:
     found = [reading for reading in readings if reading.information > 0]
     best, *others = sorted(found, key=lambda reading: reading.noise) or [Reading()]
     for other in others:
-        if other.information - best.information > PENALTY * np.hypot(other.noise, best.noise):
+        luck, unsteadier = (
+            np.hypot(other.noise, best.noise),
+            (other.noise**2 - best.noise**2) ** 0.5,
+        )
+        if other.information - best.information > PENALTY * (luck + unsteadier) / 2:
             best = other
     passed_over = max((reading.information for reading in found), default=0.0) - best.information
     return replace(best, unseen=max(best.unseen, passed_over))

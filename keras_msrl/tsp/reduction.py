@@ -46,9 +46,12 @@ def read_reduced(sample: Sample, openings: list[Opening]) -> Reading:
     x, y = sample.side(0), sample.side(1)
     if not x or not y or sample.n_rows < MIN_ROWS:
         return Reading()
+    is_long = sample.n_rows > 2 * MAX_ROWS and len(x + y) > 2
     sample = sample.shuffled(min(MAX_ROWS, MAX_VALUES // len(x + y)))
     groups = [sample.only(axes) for axes in linked_groups(openings)]
     readings = list(_read_variates(sample))
+    if is_long:  # A tree on a sample can afford more cells than one on all the rows.
+        readings.append(read_tree(sample, openings))
     if len(groups) > 1:
         readings.append(sum_of([Part(group, read_best(group)) for group in groups]))
     elif groups and len(groups[0].columns) <= MOST_OF_THEM * len(x + y):
@@ -86,7 +89,7 @@ def _read_variates(sample: Sample) -> Iterator[Reading]:
     n_parts, widest = min(len(x), len(y)), max(len(x), len(y))
     kinds: list[tuple[str, Callable[..., np.ndarray]]] = [("linear", features.straight)]
     kinds += [("additive", features.curves)] * (widest <= MAX_CURVED_COLUMNS)
-    kinds += [("smooth", features.joint)] * (1 < widest <= MAX_JOINT_COLUMNS)
+    kinds += [("smooth", features.interactions)] * (1 < widest <= MAX_JOINT_COLUMNS)
     known: list[list[np.ndarray]] = [[], []]
     for way, make in kinds:
         for blocks, columns in zip(known, sides, strict=True):

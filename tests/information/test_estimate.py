@@ -85,6 +85,27 @@ def test_conditional_information(rng, name):
     assert independence_test(*data).pvalue < 1e-9
 
 
+def test_copies_of_rows_are_no_dependence_but_repeated_labels_are(rng):
+    x, y = np.tile(rng.normal(size=(2, 250)), 4)
+    assert mutual_information(x, y).information == 0 and independence_test(x, y).pvalue > 0.01
+    codes = 2**62 + np.arange(1000) % 25
+    assert float(mutual_information(codes, codes)) == pytest.approx(np.log(25), abs=0.01)
+
+
+def test_given_labels_with_few_rows_each(rng):
+    patient = rng.integers(400, size=2000)
+    x, y, link = 2 * rng.normal(size=400)[patient] + rng.normal(size=(3, 2000))
+    assert mutual_information(x, y, patient.astype(str)).information == 0
+    assert independence_test(x, y, patient.astype(str)).pvalue > 0.01
+    found = mutual_information(x, x + y - link, patient.astype(str))
+    assert 0 < found.low < np.log(1.5) / 2 < found.high
+
+
+def test_a_function_of_given_has_nothing_left_to_say(rng):
+    z, noise = rng.normal(size=(2, 1000))
+    assert mutual_information(z + noise, np.sin(3 * z), z).information == 0
+
+
 def test_a_collider_and_a_copy(rng):
     x, y = rng.integers(2, size=(2, 1000))
     assert mutual_information(x, y).information == 0
