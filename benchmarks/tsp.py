@@ -14,7 +14,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import digamma
 
-from benchmarks.runner import IMAGES, row, saved
+from benchmarks.runner import IMAGES, row, saved, timing
 from benchmarks.tsp_tasks import SHAPES, TASKS, Pair, Task, independent
 from keras_msrl import tsp
 from keras_msrl.data.columns import row_slices
@@ -48,7 +48,9 @@ def accuracy() -> None:
     errors = []
     for name, task in TASKS.items():
         values = [
-            saved(f"accuracy {name} {label}", partial(estimates, estimator, task, 10_000))
+            (saved if label == "KSG" else timing)(
+                f"accuracy {name} {label}", partial(estimates, estimator, task, 10_000)
+            )
             for label, estimator in estimators.items()
         ]
         errors.append(np.abs(np.subtract(values, task.information)).mean(axis=1))
@@ -60,7 +62,7 @@ def convergence() -> None:
     row("Rows", "Mean error", "Largest absolute error", header=True)
     for n_rows in (1000, 10_000, 100_000, 1_000_000):
         measure = partial(estimates, tsp.mutual_information, NORMAL, n_rows)
-        errors = np.subtract(saved(f"convergence {n_rows}", measure), NORMAL.information)
+        errors = np.subtract(timing(f"convergence {n_rows}", measure), NORMAL.information)
         row(f"{n_rows:,}", f"{errors.mean():+.4f}", f"{np.abs(errors).max():.4f}")
 
 
@@ -71,22 +73,26 @@ def over_draws(
 
 
 def null_table(
-    name: str, measure: Callable[..., float], counted: Callable[..., Any], sizes: tuple[int, ...]
+    name: str,
+    measure: Callable[..., float],
+    counted: Callable[..., Any],
+    sizes: tuple[int, ...],
+    shapes: tuple[tuple[int, int], ...] = ((1, 1), (3, 2)),
 ) -> None:
-    cases = [(p, q, tied) for p, q in ((1, 1), (3, 2)) for tied in (False, True)]
+    cases = [(p, q, tied) for p, q in shapes for tied in (False, True)]
     row("Rows", *(f"{p} x {q}{', tied' * tied}" for p, q, tied in cases), header=True)
     for n_rows in sizes:
         shares = []
         for p, q, tied in cases:
             draw = partial(independent, n_rows=n_rows, p=p, q=q, tied=tied)
             run = partial(over_draws, measure, draw, [n_rows, p, tied])
-            shares.append(np.mean(counted(np.array(saved(f"{name} {n_rows} {p} {tied}", run)))))
+            shares.append(np.mean(counted(np.array(timing(f"{name} {n_rows} {p} {tied}", run)))))
         row(f"{n_rows:,}", *(f"{share:.1%}" for share in shares))
 
 
 def zeros() -> None:
-    sizes = (200, 1000, 10_000, 100_000)
-    null_table("zeros", tsp.mutual_information, lambda values: values == 0, sizes)
+    sizes, shapes = (200, 1000, 10_000), ((1, 1), (3, 2), (20, 20))
+    null_table("zeros", tsp.mutual_information, lambda values: values == 0, sizes, shapes)
 
 
 def tsp_pvalue(x: np.ndarray, y: np.ndarray) -> float:
@@ -144,7 +150,7 @@ def speed(clock: Callable[[], float]) -> None:
     print()
     row("Call", "Seconds", header=True)
     wide = TASKS["The same two pairs inside 5 x 5"]
-    for n_rows in (10_000, 100_000):
+    for n_rows in (10_000, 100_000, 1_000_000):
         label = f"`mutual_information`, 5 x 5, {n_rows:,} rows"
         row(label, f"{seconds(label, tsp.mutual_information, wide.draw(rng, n_rows)):.2f}")
     x, noise = rng.normal(size=(10_000, 12)), rng.normal(size=10_000)

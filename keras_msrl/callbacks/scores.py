@@ -5,12 +5,14 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_msrl import metrics, tsp
+from keras_msrl import metrics
 from keras_msrl.data.columns import Table, sample_rows
 from keras_msrl.data.responses import Response, is_present
 from keras_msrl.data.rows import MIN_ROWS, Rows, as_rows
 from keras_msrl.data.weights import thinned
 from keras_msrl.model import MSRL
+from keras_msrl.tsp.columns import read_sample
+from keras_msrl.tsp.partition import read_tree
 
 
 class HeldOutScore(keras.callbacks.Callback):
@@ -65,7 +67,12 @@ def tsp_information(r: np.ndarray, y: Table, response: Response) -> float:
     columns = response.read(y)
     present = [is_present(column) for column in columns]
     if np.all(present):
-        return tsp.mutual_information(r, np.column_stack(columns))
+        return _in_one_tree(r, np.column_stack(columns))
     pairs = zip(columns, present, strict=True)
-    found = [tsp.mutual_information(r[at], own[at]) for own, at in pairs if at.sum() >= MIN_ROWS]
+    found = [_in_one_tree(r[at], own[at]) for own, at in pairs if at.sum() >= MIN_ROWS]
     return sum(found) / len(columns)
+
+
+def _in_one_tree(r: np.ndarray, y: np.ndarray) -> float:
+    """R is a reduction already, and learning another in every epoch would be slow."""
+    return read_tree(read_sample(r, y)).information

@@ -17,6 +17,7 @@ MIN_ROWS, MAX_ROWS = 300, 50_000
 MAX_INPUTS = 400
 RIVALS = 2000  # Of a held-out row. The bound cannot pass their logarithm.
 PATIENCE = 3
+MISFIT = 0.04  # Times the root of the information: what networks so small miss even in training.
 WORTH_MORE = 0.01  # The lead, in nats, for which more members train.
 
 
@@ -78,7 +79,8 @@ def read_contrast(sample: Sample, seed: int | None, rival: float, most_members: 
     if information < max(3 * error, 6 / held_out.size):
         return Reading()
     flattery = _shares(members, sides, np.roll(rows, 1, axis=0)).mean() - information
-    return Reading(information, error, error / 5, max(float(flattery), 0.0), "networks")
+    unseen = max(float(flattery), 0.0) + MISFIT * information**0.5
+    return Reading(information, error, error / 5, unseen, "networks")
 
 
 def _best_towers(

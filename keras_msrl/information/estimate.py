@@ -10,13 +10,17 @@ from scipy.special import ndtri_exp
 from keras_msrl.information.conditional import Conditioned, sample_sides
 from keras_msrl.information.contrast import read_thoroughly
 from keras_msrl.information.inputs import read_sides, varying
-from keras_msrl.information.representer import read_representer, suits_representer
+from keras_msrl.information.representer import (
+    is_worth_learning,
+    read_representer,
+    suits_representer,
+)
 from keras_msrl.tsp.columns import Sample
 from keras_msrl.tsp.independence import PERMUTATIONS, IndependenceResult, permutation_test
 from keras_msrl.tsp.reading import Reading, best_of
 
 MEMBERS = 3
-WORTH_LEARNING = 0.05  # The nats that lighter ways must seem to miss, for MSRL to train.
+UNDETECTED = 0.02  # The share of the information that may lie in effects too faint to find.
 MAX_PERMUTED = 100_000  # Rows times pairs of columns.
 
 
@@ -33,7 +37,7 @@ class Information:
     def of(cls, reading: Reading, n_rows: int, width: int) -> "Information":
         low, high = reading.interval
         faint = (2 * n_rows**0.5 + 4 * width) / n_rows  # This much can pass for chance.
-        high = max(high, faint)
+        high = max(high + UNDETECTED * reading.information, faint)
         return cls(reading.information, low, high, reading.way)
 
     def __float__(self) -> float:
@@ -77,6 +81,6 @@ def _read_unconditional(sample: Sample, seed: int | None) -> Reading:
     if not suits_representer(sample):
         return read_thoroughly(sample, seed, MEMBERS)
     best = read_thoroughly(sample, seed)
-    if best.way == "linear" or best.unseen < WORTH_LEARNING:
+    if not is_worth_learning(sample, best):
         return best
     return best_of([best, read_representer(sample, seed)])

@@ -16,6 +16,7 @@ MIN_ROWS, MAX_ROWS = 1000, 200_000
 MIN_COLUMNS = 8
 MAX_CLASSES = 200
 FEW_VALUES = 16
+WORTH_LEARNING = 0.08  # In nats.
 
 
 def suits_representer(sample: Sample) -> bool:
@@ -26,6 +27,12 @@ def suits_representer(sample: Sample) -> bool:
         and sample.n_rows >= MIN_ROWS
         and (len(narrow[0].values) <= MAX_CLASSES or not _is_classes(narrow[0]))
     )
+
+
+def is_worth_learning(sample: Sample, rival: Reading) -> bool:
+    """Lighter ways leave much unlearned, and there are classes or a network has already helped."""
+    (target,) = min(sample.side(0), sample.side(1), key=len)
+    return rival.unseen >= WORTH_LEARNING and (_is_classes(target) or rival.way == "networks")
 
 
 def read_representer(sample: Sample, seed: int | None) -> Reading:
