@@ -5,14 +5,12 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_msrl import metrics
+from keras_msrl import metrics, tsp
 from keras_msrl.data.columns import Table, sample_rows
 from keras_msrl.data.responses import Response, is_present
 from keras_msrl.data.rows import MIN_ROWS, Rows, as_rows
 from keras_msrl.data.weights import thinned
 from keras_msrl.model import MSRL
-from keras_msrl.tsp.columns import read_sample
-from keras_msrl.tsp.partition import read_tree
 
 
 class HeldOutScore(keras.callbacks.Callback):
@@ -47,7 +45,7 @@ class HeldOutScore(keras.callbacks.Callback):
 class TSPInformation(HeldOutScore):
     """Logs "val_tsp_information": I(R; Y) on (x, y) in nats, estimated without the critic."""
 
-    name, most_rows = "val_tsp_information", 50_000
+    name, most_rows = "val_tsp_information", 10_000
 
     def score(self, r: np.ndarray, y: Table, response: Response) -> float:
         return tsp_information(r, y, response)
@@ -67,12 +65,7 @@ def tsp_information(r: np.ndarray, y: Table, response: Response) -> float:
     columns = response.read(y)
     present = [is_present(column) for column in columns]
     if np.all(present):
-        return _in_one_tree(r, np.column_stack(columns))
+        return tsp.mutual_information(r, np.column_stack(columns))
     pairs = zip(columns, present, strict=True)
-    found = [_in_one_tree(r[at], own[at]) for own, at in pairs if at.sum() >= MIN_ROWS]
+    found = [tsp.mutual_information(r[at], own[at]) for own, at in pairs if at.sum() >= MIN_ROWS]
     return sum(found) / len(columns)
-
-
-def _in_one_tree(r: np.ndarray, y: np.ndarray) -> float:
-    """R is a reduction already, and learning another in every epoch would be slow."""
-    return read_tree(read_sample(r, y)).information
