@@ -1,4 +1,4 @@
-// onnxruntime-node does not expose a file's metadata, so this reads it from the protobuf.
+// onnxruntime for JavaScript does not expose a file's metadata, so this reads it from the protobuf.
 
 const METADATA_PROPS = 14; // Field numbers in onnx.proto.
 const KEY = 1;
@@ -9,7 +9,8 @@ export function readMetadata(model) {
   for (const [number, bytes] of fields(model)) {
     if (number !== METADATA_PROPS) continue;
     const entry = new Map(fields(bytes));
-    if (String(entry.get(KEY)) === "keras_msrl") return JSON.parse(entry.get(VALUE));
+    const text = (field) => new TextDecoder().decode(entry.get(field));
+    if (text(KEY) === "keras_msrl") return JSON.parse(text(VALUE));
   }
   throw new Error("This file was not exported by keras-msrl.");
 }

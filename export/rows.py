@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BATCH_ROWS = 512  # A runtime's memory grows with the batch, and larger ones are no faster.
 TEXT_KINDS = ("category", "text")
 CLOCKS = {"naive": " without a time zone", "zoned": " with a time zone"}
@@ -39,10 +39,7 @@ def to_inputs(metadata: dict[str, Any], rows: list[Any]) -> Arrays:
     allows_gaps = metadata["allows_gaps"]
     if shape is None:
         return {
-            column["input"]: np.array(
-                [_cell(row, column, allows_gaps) for row in rows],
-                object if column["kind"] in TEXT_KINDS else np.float64,
-            )
+            column["input"]: _array([_cell(row, column, allows_gaps) for row in rows], column)
             for column in columns
         }
     lists = [
@@ -51,7 +48,7 @@ def to_inputs(metadata: dict[str, Any], rows: list[Any]) -> Arrays:
     ]
     whole = {"column": "x", "kind": "text" if columns[0]["kind"] == "text" else "number"}
     values = [_nested(row, whole | {"shape": shape}, allows_gaps) for row in lists]
-    return {"x": np.array(values, object if whole["kind"] == "text" else np.float64)}
+    return {"x": _array(values, columns[0])}
 
 
 def to_rows(metadata: dict[str, Any], outputs: Arrays) -> list[dict[str, Any]]:
@@ -63,6 +60,15 @@ def to_rows(metadata: dict[str, Any], outputs: Arrays) -> list[dict[str, Any]]:
         likeliest = [labels[best] for best in outputs[name].argmax(1)]
         lists[name.replace("probabilities", "class", 1)] = likeliest
     return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+
+
+def _array(values: list[Any], column: dict[str, Any]) -> np.ndarray:
+    if "codes" in column:
+        labels = (value.strip(" ") if column["trimmed"] else value for value in values)
+        values = [column["codes"].get(label, column["unseen_code"]) for label in labels]
+    elif column["kind"] in TEXT_KINDS:
+        return np.array(values, object)
+    return np.array(values, column.get("dtype", "float64"))
 
 
 def _cell(row: Any, column: dict[str, Any], allows_gaps: bool) -> Any:

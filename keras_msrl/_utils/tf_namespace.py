@@ -3,8 +3,11 @@
 `keras.ops` would do, but for its habit of turning float64 into float32.
 """
 
+from collections.abc import Callable
 from types import SimpleNamespace
+from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 xp = SimpleNamespace(
@@ -41,3 +44,22 @@ xp = SimpleNamespace(
     where=tf.where,
     zeros_like=tf.zeros_like,
 )
+
+
+def _narrowed(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype == np.float64:
+        return to_float32(value)
+    return "float32" if isinstance(value, str) and value == "float64" else value
+
+
+def to_float32(values: np.ndarray) -> np.ndarray:
+    largest = np.finfo(np.float32).max
+    return np.where(np.isinf(values), values, np.clip(values, -largest, largest)).astype(np.float32)
+
+
+def _in_float32(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *arguments, **options: function(*map(_narrowed, arguments), **options)
+
+
+# The same, with float32 wherever a formula has a float64 constant or asks for that type.
+xp_float32 = SimpleNamespace(**{name: _in_float32(own) for name, own in vars(xp).items()})

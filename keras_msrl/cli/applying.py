@@ -68,21 +68,25 @@ def write_rows(
 
 
 def run_export(
-    folder: Path, format: str, outputs: Sequence[str], out: Path, overwrite: bool
+    folder: Path, format: str, dtype: str | None, outputs: Sequence[str], out: Path, overwrite: bool
 ) -> None:
     check_not_input(out, folder, folder / MODEL)
     check_free(out, overwrite)
-    export_model(load_result(folder), out, format, outputs or None)
+    export_model(load_result(folder), out, format, outputs or None, dtype)
     click.echo(f"Wrote {out}")
 
 
 def export_model(
-    estimator: Estimator, path: Path, format: str, outputs: Sequence[str] | None = None
+    estimator: Estimator,
+    path: Path,
+    format: str,
+    outputs: Sequence[str] | None = None,
+    dtype: str | None = None,
 ) -> None:
     from keras_msrl.exporting import ExportError  # Loads TensorFlow.
 
     try:
-        estimator.export(path, format, outputs=outputs)
+        estimator.export(path, format, outputs=outputs, dtype=dtype)
     except ExportError as error:
         raise click.ClickException(str(error)) from error
 

@@ -191,7 +191,13 @@ def evaluate(**options: Any) -> None:
 @main.command()
 @_folder
 @click.option(
-    "--format", type=click.Choice(["onnx", "tf_saved_model"]), default="onnx", show_default=True
+    "--format",
+    type=click.Choice(["onnx", "tf_saved_model", "litert"]),
+    default="onnx",
+    show_default=True,
+)
+@click.option(
+    "--dtype", type=click.Choice(["float64", "float32"]), help="Default: float64, but for LiteRT."
 )
 @click.option(
     "--output",
@@ -203,7 +209,7 @@ def evaluate(**options: Any) -> None:
 @_out("PATH", "The file or folder to write.")
 @_overwrite
 def export(**options: Any) -> None:
-    """Write the model in DIR as ONNX or as a SavedModel."""
+    """Write the model in DIR as ONNX, a SavedModel or LiteRT."""
     from keras_msrl.cli.applying import run_export
 
     run_export(**options)

@@ -223,7 +223,10 @@ class Encoding:
     def standard(self, filled: Tensor) -> Tensor:
         """An overflow is left to the caller's clipping."""
         with np.errstate(over="ignore"):
-            return (filled - self.centre) / self.spread
+            return self.centred(filled) / self.spread
+
+    def centred(self, filled: Tensor) -> Tensor:
+        return filled - self.centre
 
     def bounded(self, xp: Namespace, standard: Tensor) -> Tensor:
         """The last days may be unusual ones, so a date looks as far back as it lies ahead."""
@@ -261,9 +264,12 @@ class Encoding:
         return rows
 
     def _cycles(self, xp: Namespace, values: Values) -> Tensor:
-        dates = xp.take(values.numbers, self.cycle_columns, axis=-1)
-        filled = xp.where(xp.isnan(dates), self.centre[self.cycle_columns], dates)
-        turns = xp.clip(filled, -1e13, 1e13) / np.array(self.cycle_periods)
+        # Counted from the centre, so that single precision keeps the time of day.
+        since = xp.take(self.centred(self.filled(xp, values.numbers)), self.cycle_columns, axis=-1)
+        periods = np.array(self.cycle_periods)
+        turns = (
+            xp.clip(since, -1e13, 1e13) / periods + self.centre[self.cycle_columns] / periods % 1
+        )
         angles = (turns - xp.floor(turns)) * np.array([2 * np.pi])
         return xp.concatenate([xp.sin(angles), xp.sin(angles + np.array([np.pi / 2]))], axis=-1)
 

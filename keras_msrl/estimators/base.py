@@ -233,17 +233,20 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         *,
         outputs: Sequence[str] | None = None,
         quantiles: Sequence[float] = (0.05, 0.5, 0.95),
+        dtype: str | None = None,
     ) -> None:
-        """Write "onnx" or "tf_saved_model", with one input per column, or "x" for an array.
+        """Write "onnx", "tf_saved_model" or "litert", with an input per column or "x" for an array.
 
         `outputs` are any of "representation", "prediction", "quantiles", "probabilities" and
         "novelty". By default they are R and what the estimator predicts. `quantiles` are levels.
+        `dtype` is "float64" or "float32", which is faster and is all that LiteRT has.
         """
         check_is_fitted(self)
         from keras_msrl.exporting import Graph, Outputs, export
 
         wanted = self._default_outputs if outputs is None else outputs
-        export(Graph(Outputs(self.predictor_, wanted, quantiles), by_name=True), path, format)
+        graph = Graph(Outputs(self.predictor_, wanted, quantiles), by_name=True)
+        export(graph, path, format, dtype)
 
     def __getstate__(self) -> dict[str, Any]:
         # A strategy belongs to its process, and predicting needs none.

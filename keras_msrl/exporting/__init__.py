@@ -1,6 +1,7 @@
-"""Writing a predictor as ONNX or SavedModel, checked."""
+"""Writing a predictor as ONNX, SavedModel or LiteRT, checked."""
 
 import os
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -10,20 +11,25 @@ from keras_msrl._utils.checks import check_choice
 from keras_msrl._utils.files import atomic_path, local_path
 from keras_msrl._utils.own_files import strangers_in_saved_model
 from keras_msrl._utils.tf_precision import full_precision_products
+from keras_msrl.data.grid import Grid
 from keras_msrl.exporting.graph import ExportError, Graph
 from keras_msrl.exporting.outputs import Outputs
 from keras_msrl.exporting.probe import probe
 
 __all__ = ["ExportError", "Graph", "Outputs", "export"]
 
-_WRITERS = {"onnx": "onnx_file", "tf_saved_model": "saved_model"}
+_WRITERS = {"onnx": "onnx_file", "tf_saved_model": "saved_model", "litert": "litert_file"}
 # Ten times the usual agreement, as a deep float32 network rounds differently in each runtime.
-TOLERANCE = 1e-4
+TOLERANCES = {"float64": 1e-4, "float32": 1e-3}
+MAX_RESPONSE_OFFSET = 2**13  # In spreads. Beyond, float32 rounds to more than 1e-3 of one.
 
 
-def export(graph: Graph, path: str | os.PathLike[str], format: str) -> None:
+def export(
+    graph: Graph, path: str | os.PathLike[str], format: str, dtype: str | None = None
+) -> None:
     """Write, load again and compare with the model. Only then does the result take its name."""
     check_choice("format", format, list(_WRITERS))
+    graph = _in_precision(graph, format, dtype)
     _check_replaceable(local_path(path), format)
     _refuse_python_calls(graph)
     writer = import_module(f"{__name__}.{_WRITERS[format]}")
@@ -35,12 +41,29 @@ def export(graph: Graph, path: str | os.PathLike[str], format: str) -> None:
         for rows in (slice(None), slice(1)):
             found = run({name: values[rows] for name, values in feed.items()})
             for name, wanted in expected.items():
-                _compare(name, found[name], wanted[rows], scale=np.abs(wanted).max())
+                _compare(
+                    name, found[name], wanted[rows], TOLERANCES[graph.dtype] * np.abs(wanted).max()
+                )
 
 
-def _compare(name: str, found: np.ndarray, wanted: np.ndarray, *, scale: float) -> None:
+def _in_precision(graph: Graph, format: str, dtype: str | None) -> Graph:
+    choices = ["float32"] if format == "litert" else list(TOLERANCES)
+    check_choice("dtype", dtype := choices[0] if dtype is None else dtype, choices)
+    response = graph.schema.response
+    for at in graph.outputs.with_means if dtype == "float32" else ():
+        grid = response.summaries[at]
+        if isinstance(grid, Grid) and abs(grid.centre) > MAX_RESPONSE_OFFSET * grid.spread:
+            raise ExportError(
+                f"Response {response.names[at]!r} varies by {grid.spread:.2g} around "
+                f"{grid.centre:.2g}, which float32 cannot resolve. Export in float64, or train on "
+                "its difference from a round number."
+            )
+    return replace(graph, dtype=dtype, is_for_litert=format == "litert")
+
+
+def _compare(name: str, found: np.ndarray, wanted: np.ndarray, allowed: float) -> None:
     gap = np.abs(found - wanted).max() if found.shape == wanted.shape else np.inf
-    if not gap <= TOLERANCE * scale:
+    if not gap <= allowed:
         raise ExportError(
             f"The exported {name!r} differs from the model's by {gap:.2g}, so nothing was written."
         )

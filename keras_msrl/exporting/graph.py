@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any
@@ -14,11 +14,12 @@ import tensorflow as tf
 from keras_msrl import __version__
 from keras_msrl._utils import tf_private
 from keras_msrl._utils.tensors import Tensor
-from keras_msrl._utils.tf_namespace import xp
+from keras_msrl._utils.tf_namespace import xp, xp_float32
 from keras_msrl.data.encoding import Column, Encoding, Values
 from keras_msrl.data.schema import Schema
 from keras_msrl.exporting.outputs import Outputs
 from keras_msrl.exporting.ports import Port, describe_ports, ports_of
+from keras_msrl.exporting.single_precision import SplitEncoding, split
 
 
 class ExportError(RuntimeError):
@@ -31,6 +32,8 @@ class Graph:
     by_name: bool  # Whether named columns of numbers are inputs of their own, or one array.
     layer_names: Sequence[str] = ()  # Of a user's network, as are the tables.
     lookup_tables: Sequence[tf.lookup.StaticHashTable] = ()
+    dtype: str = "float64"
+    is_for_litert: bool = False  # Which has neither text nor float64 arithmetic.
 
     @property
     def schema(self) -> Schema:
@@ -38,36 +41,49 @@ class Graph:
 
     @cached_property
     def ports(self) -> list[Port]:
-        return ports_of(self.schema, by_name=self.by_name, reserved=self.outputs.names)
+        return ports_of(
+            self.schema,
+            by_name=self.by_name,
+            reserved=self.outputs.names,
+            dtype=self.dtype,
+            takes_codes=self.is_for_litert,
+        )
 
     @property
     def categories(self) -> dict[str, Column]:
         """The columns that a file turns from text into codes, by the name of their input."""
         return {p.name: p.column for p in self.ports if p.column and p.kind == "category"}
 
-    def specs(self, category_dtype: tf.DType) -> dict[str, tf.TensorSpec]:
-        dtypes = {"category": category_dtype, "text": tf.string}
-        return {
-            p.name: tf.TensorSpec((None, *p.row_shape), dtypes.get(p.kind, tf.float64), p.name)
-            for p in self.ports
-        }
+    @property
+    def specs(self) -> dict[str, tf.TensorSpec]:
+        return {p.name: tf.TensorSpec((None, *p.row_shape), p.dtype, p.name) for p in self.ports}
 
     @cached_property
     def traced(self) -> tf_private.Trace:
         """A function of the ports in order, with codes for categories."""
 
         def positional(*feed: Tensor) -> dict[str, Tensor]:
-            values = [self._values(encoding, feed) for encoding in self.schema.encodings]
-            outputs = self.outputs.compute(xp, values)
+            encodings, values = zip(
+                *(self._read(own, feed) for own in self.schema.encodings), strict=True
+            )
+            predictor = replace(
+                self.outputs.predictor, schema=replace(self.schema, encodings=list(encodings))
+            )
+            namespace = xp if self.dtype == "float64" else xp_float32
+            outputs = replace(self.outputs, predictor=predictor).compute(namespace, values)
             graph = tf.compat.v1.get_default_graph()
             tf_private.strip_custom_gradients(graph)
             # Any table made earlier leaves an entry here, which freezing would warn of.
             graph.clear_collection(tf.compat.v1.GraphKeys.TABLE_INITIALIZERS)
             return outputs
 
-        specs = enumerate(self.specs(tf.int64).values())
+        code_type = tf.int32 if self.is_for_litert else tf.int64
+        dtypes = [code_type if port.kind == "category" else port.dtype for port in self.ports]
         return tf.function(positional, autograph=False).get_concrete_function(
-            *(tf.TensorSpec(spec.shape, spec.dtype, f"input_{at}") for at, spec in specs)
+            *(
+                tf.TensorSpec((None, *port.row_shape), dtypes[at], f"input_{at}")
+                for at, port in enumerate(self.ports)
+            )
         )
 
     @cached_property
@@ -92,19 +108,36 @@ class Graph:
                         return f"Layer {name!r}"
         return "The representer"
 
+    def refusal(self, where: str, problem: str) -> ExportError:
+        return ExportError(
+            f'{self.culprit(where)} {problem}. Replace it, or export with format="tf_saved_model".'
+        )
+
     def metadata(self) -> str:
         versions = {name: version(name) for name in ("keras", "tf2onnx")}
         versions |= {"keras-msrl": __version__, "tensorflow": tf.__version__}
         content = describe_ports(self.schema, self.ports) | self.outputs.metadata()
         return json.dumps(content | {"versions": versions}, default=_plain)
 
-    def _values(self, encoding: Encoding, feed: Sequence[Tensor]) -> Values:
+    def _read(self, encoding: Encoding, feed: Sequence[Tensor]) -> tuple[Encoding, Values]:
+        """One input's values, in the file's precision, and the encoding that reads them."""
         own = [pair for pair in zip(self.ports, feed, strict=True) if pair[0].encoding is encoding]
-        if own[0][0].column is None:
-            return Values(own[0][1], [])
         numbers = [values for port, values in own if port.kind != "category"]
         codes = [values for port, values in own if port.kind == "category"]
-        return Values(tf.stack(numbers, axis=1) if numbers else None, codes)
+
+        def joined(parts: Sequence[Tensor]) -> Tensor:
+            return parts[0] if own[0][0].column is None else tf.stack(parts, axis=1)
+
+        if self.dtype == "float64" or all(values.dtype != tf.float64 for values in numbers):
+            return encoding, Values(joined(numbers) if numbers else None, codes)
+        pairs = [
+            split(values, has_float64=not self.is_for_litert)
+            if values.dtype == tf.float64
+            else (values, tf.zeros_like(values))
+            for values in numbers
+        ]
+        nearest, leftovers = map(joined, zip(*pairs, strict=True))
+        return SplitEncoding.of(encoding, nearest, leftovers), Values(nearest, codes)
 
 
 def _plain(label: Any) -> Any:

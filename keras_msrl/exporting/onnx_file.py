@@ -13,7 +13,7 @@ import tf2onnx
 from onnx import helper
 
 from keras_msrl._utils.own_files import METADATA_KEY
-from keras_msrl.exporting.graph import ExportError, Graph
+from keras_msrl.exporting.graph import Graph
 from keras_msrl.exporting.onnx_lookups import (
     ML_DOMAIN,
     ML_OPSET,
@@ -68,7 +68,7 @@ def load(path: Path) -> Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]]
 def _refuse_unknown_operators(model: onnx.ModelProto, graph: Graph) -> None:
     for node in (node for each in graphs_in(model.graph) for node in each.node):
         if not onnx.defs.has(node.op_type, node.domain):
-            raise _refusal(graph, node.name, f"uses the operation {node.op_type}, which ONNX lacks")
+            raise graph.refusal(node.name, f"uses the operation {node.op_type}, which ONNX lacks")
 
 
 def _refuse_unloadable(model: onnx.ModelProto, graph: Graph) -> None:
@@ -77,13 +77,7 @@ def _refuse_unloadable(model: onnx.ModelProto, graph: Graph) -> None:
         onnx.checker.check_model(model, full_check=True)
         _session(model.SerializeToString())
     except Exception as error:  # The two libraries' errors have no narrower base in common.
-        raise _refusal(graph, str(error), f"does not convert to ONNX ({error})") from error
-
-
-def _refusal(graph: Graph, where: str, problem: str) -> ExportError:
-    return ExportError(
-        f'{graph.culprit(where)} {problem}. Replace it, or export with format="tf_saved_model".'
-    )
+        raise graph.refusal(str(error), f"does not convert to ONNX ({error})") from error
 
 
 def _session(model: bytes) -> onnxruntime.InferenceSession:

@@ -35,7 +35,7 @@ class Outputs:
             self.predictor.schema.checked_novelty()
         response = self.predictor.schema.response
         has_means = "prediction" in self.wanted or "quantiles" in self.wanted
-        self._with_means = columns_with_means(response) if has_means else []
+        self.with_means = columns_with_means(response) if has_means else []
         self._with_classes = (
             columns_with_classes(response) if "probabilities" in self.wanted else []
         )
@@ -44,7 +44,7 @@ class Outputs:
         inputs, found = self.predictor.critic_inputs(xp, values), {}
         if "representation" in self.wanted:
             found["representation"] = self.predictor.calibrated(xp, inputs)
-        columns = sorted({*self._with_means, *self._with_classes})
+        columns = sorted({*self.with_means, *self._with_classes})
         allowance = self.predictor.allowance(xp, values) if columns else None
         laws = {
             at: self.predictor.models[at].law(xp, inputs, allowance and allowance.column(at))
@@ -52,7 +52,7 @@ class Outputs:
         }
         for name, at in self._by_class_output.items():
             found[name] = laws[at].probabilities
-        numeric = [laws[at] for at in self._with_means]
+        numeric = [laws[at] for at in self.with_means]
         shape = (-1,) if self.predictor.schema.response.is_flat else (-1, len(numeric))
         if "prediction" in self.wanted:
             means = xp.concatenate([law.mean for law in numeric], axis=1)
@@ -87,8 +87,8 @@ class Outputs:
     def metadata(self) -> dict[str, Any]:
         response = self.predictor.schema.response
         details: dict[str, Any] = {"response": response.names}
-        if self._with_means:
-            details["predicted"] = [response.names[at] for at in self._with_means]
+        if self.with_means:
+            details["predicted"] = [response.names[at] for at in self.with_means]
         if "quantiles" in self.wanted:
             details["quantile_levels"] = self.levels
         classes = {

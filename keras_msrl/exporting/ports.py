@@ -7,14 +7,14 @@ from typing import Any
 from keras_msrl.data.encoding import Column, Encoding
 from keras_msrl.data.schema import Schema
 from keras_msrl.exporting.names import safe_names
+from keras_msrl.exporting.single_precision import wide_columns
 
 _RULES = {
-    "number": "float64",
-    "boolean": "float64, 0 or 1",
-    "date": "float64, Unix seconds (UTC)",
-    "category": 'string, "" for a gap; an unseen label counts as an average one',
-    "text": "string",
+    "boolean": ", 0 or 1",
+    "date": ", Unix seconds (UTC)",
+    "category": ', "" for a gap; an unseen label counts as an average one',
 }
+_CODE_RULE = ", the label's entry in `codes`, or else `unseen_code`"
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Port:
     key: str  # What the user calls it.
     encoding: Encoding
     column: Column | None = None
+    dtype: str = "float64"
 
     @property
     def row_shape(self) -> list[int]:
@@ -37,7 +38,9 @@ class Port:
         return "text" if self.encoding.dtype == "string" else "number"
 
 
-def ports_of(schema: Schema, *, by_name: bool, reserved: Collection[str]) -> list[Port]:
+def ports_of(
+    schema: Schema, *, by_name: bool, reserved: Collection[str], dtype: str, takes_codes: bool
+) -> list[Port]:
     """A table goes by column if it has categories or, with `by_name`, if it has names."""
     ports = []
     for each in schema.encodings:
@@ -54,7 +57,15 @@ def ports_of(schema: Schema, *, by_name: bool, reserved: Collection[str]) -> lis
             for port in ports
         ]
     named = zip(ports, safe_names(keys, reserved), keys, strict=True)
-    return [replace(port, name=name, key=key) for port, name, key in named]
+    wide = {each.name: wide_columns(each) for each in schema.encodings}
+
+    def dtype_of(port: Port) -> str:
+        if port.kind in ("category", "text"):
+            return "int32" if takes_codes and port.kind == "category" else "string"
+        own = wide[port.encoding.name]
+        return "float64" if (own if port.column is None else port.column.name in own) else dtype
+
+    return [replace(port, name=name, key=key, dtype=dtype_of(port)) for port, name, key in named]
 
 
 def describe_ports(schema: Schema, ports: list[Port]) -> dict[str, Any]:
@@ -65,9 +76,12 @@ def describe_ports(schema: Schema, ports: list[Port]) -> dict[str, Any]:
         entries = [_entry(replace(first, key=c.name, column=c)) for c in first.encoding.columns]
     else:
         entries = [_entry(port) for port in ports]
+    version = 1 if schema.packing == "single" and first.kind != "text" else 2
     return {
         # The lowest version that can describe the file, so that a deployed kit goes on reading it.
-        "format_version": 1 if schema.packing == "single" and first.kind != "text" else 2,
+        "format_version": 3
+        if any(port.dtype in ("float32", "int32") for port in ports)
+        else version,
         "row_shape": first.row_shape if is_one_array else None,
         "allows_gaps": all(encoding.allows_gaps for encoding in schema.encodings),
         "columns": entries,
@@ -77,15 +91,21 @@ def describe_ports(schema: Schema, ports: list[Port]) -> dict[str, Any]:
 def _entry(port: Port) -> dict[str, Any]:
     allows_gaps = port.encoding.allows_gaps
     takes_nan = allows_gaps and port.kind not in ("category", "text")
-    entry = {
+    rule = _CODE_RULE if port.dtype == "int32" else _RULES.get(port.kind, "")
+    entry: dict[str, Any] = {
         "column": port.key,
         "input": port.name,
         "kind": port.kind,
-        "rule": _RULES[port.kind] + (", NaN for a gap" if takes_nan else ""),
+        "dtype": port.dtype,
+        "rule": port.dtype + rule + (", NaN for a gap" if takes_nan else ""),
         "allows_gaps": allows_gaps,
     }
     if port.column is None:
         return entry | {"shape": port.row_shape}
     entry |= {"clock": port.column.clock} if port.column.clock else {}
     entry |= {"ignored": True} if port.column.is_ignored else {}
+    if port.dtype == "int32":
+        spellings, codes, unseen = port.column.lookup()
+        entry |= {"codes": dict(zip(spellings, codes, strict=True)), "unseen_code": unseen}
+        entry |= {"trimmed": port.column.is_trimmed}
     return entry | ({"categories": port.column.labels} if port.kind == "category" else {})

@@ -8,8 +8,10 @@ from keras_msrl.data.columns import Table
 from keras_msrl.data.encoding import Encoding
 from keras_msrl.data.rows import Inputs
 from keras_msrl.exporting.graph import Graph
+from keras_msrl.exporting.ports import Port
 
 ROWS = 32
+COARSE = 16
 UNSEEN = "a label that training never saw"
 MAX_SECONDS = 9e9  # Dates within this reach of 1970 fit every unit of pandas.
 
@@ -35,8 +37,14 @@ def probe(graph: Graph) -> tuple[Inputs, dict[str, np.ndarray]]:
         tables[encoding.name] = numbers if numbers.ndim > 2 else _frame(encoding, columns)
         ports = [port for port in graph.ports if port.encoding is encoding]
         values = [numbers] if ports[0].column is None else columns
-        feed |= {port.name: own for port, own in zip(ports, values, strict=True)}
+        feed |= {port.name: _typed(port, own) for port, own in zip(ports, values, strict=True)}
     return Inputs(tables, graph.schema.packing), feed
+
+
+def _typed(port: Port, values: np.ndarray) -> np.ndarray:
+    if port.column is not None and port.dtype == "int32":
+        values = port.column.read(pd.Series(values))
+    return values if port.dtype == "string" else values.astype(port.dtype)
 
 
 def _frame(encoding: Encoding, columns: list[np.ndarray]) -> Table:
@@ -71,6 +79,8 @@ def _numbers(graph: Graph, encoding: Encoding, rng: np.random.Generator) -> np.n
             numbers[..., index] = rng.choice(known, shape[:-1])
         elif column.kind == "date":
             numbers[..., index] = numbers[..., index].round().clip(-MAX_SECONDS, MAX_SECONDS)
+        elif encoding.spread[index] > COARSE:  # Float32 would make only some of them whole.
+            numbers[..., index] = numbers[..., index].round()
     for index, code in zip(encoding.coded, encoding.codes, strict=True):
         numbers[rng.integers(ROWS), index] = code
     if encoding.allows_gaps:

@@ -14,7 +14,7 @@ from keras_msrl.exporting.graph import Graph
 
 def write(graph: Graph, path: Path) -> None:
     frozen, output_names = graph.frozen
-    specs, module = graph.specs(tf.string), tf.Module()
+    specs, module = graph.specs, tf.Module()
     module.tables, module.own_tables = {}, list(graph.lookup_tables)
     for name, column in graph.categories.items():
         keys, codes, unseen = column.lookup()

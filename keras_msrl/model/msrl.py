@@ -683,11 +683,13 @@ class MSRL(keras.Model):
         *,
         outputs: Sequence[str] = ("representation",),
         quantiles: Sequence[float] = (0.05, 0.5, 0.95),
+        dtype: str | None = None,
     ) -> None:
-        """Write "onnx" or "tf_saved_model", which takes raw inputs and needs no Keras.
+        """Write "onnx", "tf_saved_model" or "litert", which takes raw inputs and needs no Keras.
 
         `outputs` are any of "representation", "prediction", "quantiles", "probabilities" and
-        "novelty". `quantiles` are the levels of the third.
+        "novelty". `quantiles` are the levels of the third. `dtype` is "float64" or "float32",
+        which is faster and is all that LiteRT has.
         """
         if keras.backend.backend() != "tensorflow":
             raise ValueError(
@@ -704,7 +706,7 @@ class MSRL(keras.Model):
             layer_names=[each.name for each in keras_private.all_layers(layer)],
             lookup_tables=own_representer.lookup_tables(layer),
         )
-        export(graph, filepath, format)
+        export(graph, filepath, format, dtype)
         if verbose:
             print(f"Saved {filepath}, with the inputs {[port.name for port in graph.ports]}.")
 

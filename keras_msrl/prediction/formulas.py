@@ -64,7 +64,8 @@ def mixture(xp: Namespace, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     logits, locations, log_scales = (xp.matmul(part, outputs) for part in _SELECTORS)
     # The components start apart, so that they can specialise, and tanh bounds the exponents.
     apart = (np.arange(COMPONENTS, dtype=np.float32)[:, None] - 1.5) / 4
-    return xp.exp(8 * xp.tanh(logits)), locations + apart, xp.exp(0.75 - 6 * xp.tanh(log_scales))
+    # A sum, as LiteRT's converter reverses a difference that it moves a transpose past.
+    return xp.exp(8 * xp.tanh(logits)), locations + apart, xp.exp(-6 * xp.tanh(log_scales) + 0.75)
 
 
 def latent(xp: Namespace, outputs: Tensor, *, is_spherical: bool) -> Tensor:

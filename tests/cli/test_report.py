@@ -3,9 +3,7 @@ import copy
 import dataclasses
 import html
 import json
-import os
 import re
-import shutil
 import subprocess
 from types import SimpleNamespace
 from xml.etree import ElementTree
@@ -25,6 +23,7 @@ from keras_msrl.cli.report.page import render_page
 from keras_msrl.cli.report.snippet import onnx_snippet
 from keras_msrl.cli.report.trial import Trial
 from keras_msrl.estimators.dimension import DimensionSelection
+from tests.support.browser import chromium_command
 
 COLUMN = "</code><script>document.title = 'ran'</script>\n$\\x$"
 TARGET = '"><i>種類 $1 & $2'
@@ -149,9 +148,11 @@ def test_the_comparison_with_a_linear_model(error, verdict):
 
 
 def test_a_browser_draws_every_picture_and_runs_no_user_text(run, tmp_path):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("chromium is not on PATH")
+    command = [
+        *chromium_command(tmp_path / "profile"),
+        "--dump-dom",
+        "--allow-file-access-from-files",
+    ]
     (tmp_path / "report.html").write_text(run.page, encoding="utf-8")
     # The report allows no script, so a page around it does the looking.
     (tmp_path / "outer.html").write_text(
@@ -161,12 +162,6 @@ def test_a_browser_draws_every_picture_and_runs_no_user_text(run, tmp_path):
             page.title, [...page.images].filter(each => each.naturalWidth > 100).length,
             page.scripts.length, root.scrollWidth <= root.clientWidth]);"></iframe>"""
     )
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
-    flags += " --disable-background-networking --disable-component-update"
-    flags += " --allow-file-access-from-files"
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags += " --no-sandbox"
-    command = [chromium, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}"]
     dom = subprocess.check_output(
         [*command, (tmp_path / "outer.html").as_uri()], encoding="utf-8", timeout=120
     )

@@ -2,9 +2,13 @@
 
 import json
 import os
+import queue
 import shutil
 import subprocess
 import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +16,7 @@ import pandas as pd
 import pytest
 
 from keras_msrl import MSRLClassifier, MSRLRegressor
+from tests.support.browser import chromium_command
 from tests.support.networks import image_and_dose, with_images
 from tests.support.small_models import small
 
@@ -25,6 +30,7 @@ needs_node = pytest.mark.skipif(
 PYTHON = (sys.executable, "serve_onnx.py", ".onnx")
 NODE = pytest.param(("node", "serve_onnx.mjs", ".onnx"), marks=needs_node)
 TENSORFLOW = (sys.executable, "serve_saved_model.py", "")
+LITERT = (sys.executable, "serve_litert.py", ".tflite")
 ROW = {"größe": 1.0, "class": "東京", "is new": True, "when": "2024-03-01"}
 
 
@@ -45,13 +51,17 @@ def serve(program, model, rows):
     )
 
 
-def assert_serves(program, model, rows, expected):
+def assert_serves(program, model, rows, expected, tolerance=1e-5):
     done = serve(program, model, rows)
     assert done.returncode == 0, done.stderr
-    results = [json.loads(line) for line in done.stdout.splitlines()]
+    return assert_results(done.stdout, expected, tolerance)
+
+
+def assert_results(text, expected, tolerance):
+    results = [json.loads(line) for line in text.splitlines()]
     for name, wanted in expected.items():
         found, scale = np.array([result[name] for result in results]), np.abs(wanted).max()
-        np.testing.assert_allclose(found, wanted, 0, 1e-5 * scale, strict=True)
+        np.testing.assert_allclose(found, wanted, 0, tolerance * scale, strict=True)
     return results
 
 
@@ -96,6 +106,70 @@ def test_serves_raw_rows(classifier, program):
     }
     results = assert_serves(program, path, rows, expected)
     assert [result["class"] for result in results] == list(estimator.predict(table))
+
+
+@pytest.fixture(scope="module")
+def single(classifier):
+    """The path of the classifier's float32 files, some rows, and what they should give."""
+    estimator, table, path = classifier
+    path = path.with_name("single")
+    estimator.export(f"{path}.onnx", dtype="float32")
+    estimator.export(f"{path}.tflite", format="litert")
+    table = table.replace({"class": {"Zürich": "unseen", "東京": " 東京"}})
+    rows = json.loads(table.to_json(orient="records", date_format="iso", double_precision=15))
+    return path, rows, {"probabilities": estimator.predict_proba(table)}
+
+
+@pytest.mark.parametrize("program", [PYTHON, NODE, LITERT], ids=name_of)
+def test_serves_float32(single, program):
+    assert_serves(program, *single, tolerance=1e-3)
+
+
+VISITOR = """<meta charset="utf-8"><iframe src="browser.html" onload="visit(this)"></iframe><script>
+async function visit(frame) {
+  const form = frame.contentDocument.forms[0], chosen = new DataTransfer();
+  chosen.items.add(new File([await (await fetch("model.onnx")).blob()], "model.onnx"));
+  form.elements.model.files = chosen.files;
+  for (const rows of [await (await fetch("rows.jsonl")).text(), '{"<b>": 1}']) {
+    form.elements.rows.value = rows;
+    form.elements.results.value = "";
+    form.requestSubmit();
+    while (!form.elements.results.value) await new Promise((wake) => setTimeout(wake, 50));
+    await fetch("results", { method: "POST", body: form.elements.results.value });
+  }
+}</script>"""
+
+
+@needs_node
+def test_the_page_predicts_in_a_real_browser(single, tmp_path):
+    path, rows, expected = single
+    site, answers = tmp_path / "site", queue.Queue()
+    site.mkdir()
+    for file in KIT.iterdir():
+        (site / file.name).symlink_to(file)
+    (site / "model.onnx").symlink_to(f"{path}.onnx")
+    (site / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (site / "visitor.html").write_text(VISITOR)
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_POST(self):
+            answers.put(self.rfile.read(int(self.headers["Content-Length"])).decode())
+            self.send_response(204)
+            self.end_headers()
+
+    command = chromium_command(tmp_path / "profile")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=site)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        browser = subprocess.Popen(
+            [*command, f"http://127.0.0.1:{server.server_port}/visitor.html"]
+        )
+        try:
+            assert_results(answers.get(timeout=120), expected, 1e-3)
+            assert 'Column "größe" is missing' in answers.get(timeout=30)
+        finally:
+            browser.terminate()
+            browser.wait()
+            server.shutdown()
 
 
 @pytest.fixture(scope="module")
