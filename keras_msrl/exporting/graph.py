@@ -17,6 +17,7 @@ from keras_msrl._utils.tensors import Tensor
 from keras_msrl._utils.tf_namespace import xp, xp_float32
 from keras_msrl.data.encoding import Column, Encoding, Values
 from keras_msrl.data.schema import Schema
+from keras_msrl.exporting.fusing import fused
 from keras_msrl.exporting.outputs import Outputs
 from keras_msrl.exporting.ports import Port, describe_ports, ports_of
 from keras_msrl.exporting.single_precision import SplitEncoding, split
@@ -66,9 +67,12 @@ class Graph:
             encodings, values = zip(
                 *(self._read(own, feed) for own in self.schema.encodings), strict=True
             )
-            predictor = replace(
-                self.outputs.predictor, schema=replace(self.schema, encodings=list(encodings))
+            schema, predictor = (
+                replace(self.schema, encodings=list(encodings)),
+                self.outputs.predictor,
             )
+            network = fused(predictor.network, schema.featured)
+            predictor = replace(predictor, schema=schema, network=network)
             namespace = xp if self.dtype == "float64" else xp_float32
             outputs = replace(self.outputs, predictor=predictor).compute(namespace, values)
             graph = tf.compat.v1.get_default_graph()

@@ -104,15 +104,33 @@ def _float64_product(node: NodeProto, index: _Index) -> Nodes:
 
 
 def _clip(node: NodeProto, index: _Index) -> Nodes:
-    """max(min(x, high), low) with constant bounds."""
-    if node.op_type != "Max" or len(node.input) != 2:
+    """max(min(x, high), low) or min(max(x, low), high), with constant bounds."""
+    if node.op_type not in ("Max", "Min") or len(node.input) != 2:
         return []
-    match index.operands(node.input[0], "Min"):
-        case [value, upper]:
-            low, high = index.scalar(node.input[1]), index.scalar(upper)
-            if low is not None and high is not None and low <= high:
-                return [make_node("Clip", [value, node.input[1], upper], node.output)]
+    match index.operands(node.input[0], "Min" if node.op_type == "Max" else "Max"), node.op_type:
+        case [value, upper], "Max":
+            return _clip_between(value, node.input[1], upper, node, index)
+        case [value, lower], "Min":
+            return _clip_between(value, lower, node.input[1], node, index)
     return []
+
+
+def _clip_between(value: str, lower: str, upper: str, node: NodeProto, index: _Index) -> Nodes:
+    low, high = index.constant(lower), index.constant(upper)
+    if low is None or high is None or (low.size, high.size) != (1, 1) or not low <= high:
+        return []
+    if max(low.ndim, high.ndim) > len(index.shape(value)):
+        return []
+    bounds = [
+        make_node(
+            "Constant",
+            [],
+            [f"{node.output[0]}/{name}"],
+            value=numpy_helper.from_array(bound.reshape(())),
+        )
+        for name, bound in (("low", low), ("high", high))
+    ]
+    return [*bounds, make_node("Clip", [value, *(each.output[0] for each in bounds)], node.output)]
 
 
 def _gemm(node: NodeProto, index: _Index) -> Nodes:

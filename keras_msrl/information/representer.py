@@ -13,6 +13,7 @@ from keras_msrl.tsp.features import normal_scores
 from keras_msrl.tsp.reading import Reading
 
 MIN_ROWS, MAX_ROWS = 1000, 200_000
+LONG_FIT_ROWS, MAX_STEPS = 5000, 3000  # With more rows, the default fit would take a minute.
 MIN_COLUMNS = 8
 MAX_CLASSES = 200
 FEW_VALUES = 16
@@ -48,8 +49,11 @@ def read_representer(sample: Sample, seed: int | None) -> Reading:
         kind, y, dim = "continuous", normal_scores(Column.of(target.codes)), 3
     data = Dataset.of(as_rows(table, y), kind, None)
     own_seed = int(np.random.default_rng(seed).integers(2**30))
+    steps = MAX_STEPS if sample.n_rows > LONG_FIT_ROWS else None
     with verdict_withheld():
-        return train(data.rows, None, dim, Settings(None, data.kinds), seed=own_seed).reading()
+        return train(
+            data.rows, None, dim, Settings(None, data.kinds, steps=steps), seed=own_seed
+        ).reading()
 
 
 def _is_classes(column: Column) -> bool:

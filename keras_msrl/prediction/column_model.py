@@ -51,6 +51,8 @@ class Allowance(NamedTuple):
         return Allowance(self.shift[rows], self.variance[rows])
 
     def column(self, at: int) -> "Allowance":
+        if self.shift.shape[1] == 1:
+            return self
         return Allowance(self.shift[:, at : at + 1], self.variance[:, at : at + 1])
 
 

@@ -21,7 +21,7 @@ class Departures(NamedTuple):
     """How rows leave what training held. Numeric columns come before categories."""
 
     is_blank: Tensor  # (n, columns): 1 for a gap or an unknown label.
-    # These two are None where no column is numeric.
+    # These are None where no column is numeric, and where none is positive.
     beyond: Tensor | None = None  # (n, 2 * numeric): spreads below the value read, then above it.
     is_small: Tensor | None = None  # Towards 1 where a positive column has a far smaller value.
 
@@ -36,7 +36,7 @@ class Departures(NamedTuple):
                 unknown.append(xp.take(np.eye(len(column.labels) + 1, 1)[::-1], codes, axis=0))
             if encoding.numeric:
                 filled, least = encoding.filled(xp, seen.numbers), FLOORS_OF_SMALL * own.floors
-                standard = xp.clip(encoding.standard(filled), -LARGEST, LARGEST)
+                standard = encoding.standard(filled)
                 excess.append(standard - encoding.bounded(xp, standard))
                 short = least - xp.minimum(xp.maximum(filled, 0 * least), least)
                 small.append(xp.clip(short / np.where(least > 0, least / 2, 1), 0, 1))
@@ -45,7 +45,9 @@ class Departures(NamedTuple):
         if not excess:
             return cls(is_blank)
         signed = xp.concatenate(excess, axis=1)
-        beyond = xp.clip(xp.concatenate([-signed, signed], axis=1), 0, 1e9)
+        beyond = xp.clip(xp.concatenate([-signed, signed], axis=1), 0, LARGEST)
+        if not any(own.floors.any() for own in ranges):
+            return cls(is_blank, beyond)
         return cls(is_blank, beyond, xp.concatenate(small, axis=1))
 
 
@@ -70,18 +72,20 @@ class Extrapolation:
     def __call__(self, xp: Namespace, departures: Departures) -> Allowance:
         is_blank, beyond, is_small = departures
         of_blanks = is_blank, self.effects * self.surprises[:, None]
-        if beyond is None or is_small is None:
+        if beyond is None:
             variance = self._joint_variance(xp, of_blanks)
             return Allowance(xp.zeros_like(variance), variance)
-        squares, distances = beyond * beyond / HALF_TRUST**2, 2 * soften(xp, beyond / 2)
-        trust = xp.concatenate([1 - is_small, xp.zeros_like(is_small) + 1], axis=1) / (
-            1 + squares * squares
-        )
+        squares, distances = beyond * beyond, 2 * soften(xp, beyond / 2)
+        doubts = squares * squares + HALF_TRUST**4
+        trust, trusted = HALF_TRUST**4 / doubts, beyond / doubts  # The slopes take the constant.
+        if is_small is not None:
+            usual = 1 - xp.concatenate([is_small, xp.zeros_like(is_small)], axis=1)
+            trust, trusted = trust * usual, trusted * usual
         effects = np.tile(self.effects[: len(self.slopes) // 2], (2, 1))
         of_mistakes = 1 - trust, MISTAKE * effects + HALF_TRUST / 2 * np.abs(self.slopes)
         variance = self._joint_variance(xp, of_blanks, of_mistakes)
         variance += xp.matmul(distances * distances, self.slope_errors**2)
-        return Allowance(xp.matmul(beyond * trust, self.slopes), variance)
+        return Allowance(xp.matmul(trusted, HALF_TRUST**4 * self.slopes), variance)
 
     def _joint_variance(self, xp: Namespace, *losses: tuple[Tensor, np.ndarray]) -> Tensor:
         """From how far each row lacks each column, and what lacking that column costs."""

@@ -11,6 +11,7 @@ from keras import layers
 import keras_msrl
 from keras_msrl import MSRL, MSRLClassifier, MSRLRegressor, MSRLTransformer
 from keras_msrl.exporting import ExportError, onnx_file, saved_model
+from keras_msrl.exporting.fusing import fused
 from tests.support.exports import (
     FORMATS,
     LEVELS,
@@ -109,9 +110,11 @@ def test_default_representer(check, default_model, tmp_path):
     assert metadata["versions"]["keras-msrl"] == keras_msrl.__version__
     graph = onnx.load(tmp_path / "model.onnx").graph
     assert [value.name for value in (*graph.input, *graph.output)] == ["x", "representation"]
-    assert len(graph.node) <= 90  # One row's latency is proportional to this.
+    assert len(graph.node) <= 80  # One row's latency is proportional to this.
     weights = sum(np.prod(tensor.dims) for tensor in graph.initializer)
-    assert weights < default_model[0].representer.count_params() + 1000  # No critic, no bank.
+    network = fused((predictor := default_model[0].predictor()).network, predictor.schema.featured)
+    own = network.to_ramps, network.first, *network.middle, network.last, network.shortcut
+    assert weights < sum(each.size for each in own) + 1000  # No critic, no bank.
 
 
 def test_checkpoint_taken_in_mid_run(check, default_model):

@@ -123,3 +123,11 @@ def test_what_float32_cannot_hold_is_refused(regressor, tmp_path):
     with pytest.raises(ExportError, match="float32 cannot resolve"):
         far.export(tmp_path / "m", dtype="float32")
     assert not list(tmp_path.iterdir())
+
+
+def test_litert_takes_a_model_in_which_whole_factors_are_zero(tmp_path):
+    x = np.random.default_rng(0).normal(size=(100, 2))  # None whole, none positive.
+    fitted = MSRLRegressor(max_steps=8, random_state=0).fit(x, x[:, 0])
+    fitted.export(tmp_path / "m", "litert", outputs=OUTPUTS)
+    found = open_file(tmp_path / "m", "litert")[0]({"x": 2 * x.astype(np.float32)})
+    np.testing.assert_allclose(found["novelty"], fitted.novelty(2 * x), 0, 1e-3)
