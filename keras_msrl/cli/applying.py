@@ -1,5 +1,6 @@
 """`msrl transform`, `predict` and `export`: using a result folder."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,17 @@ import click
 import numpy as np
 import pandas as pd
 
+from keras_msrl.cli.console import progress
 from keras_msrl.cli.outputs import MODEL, check_free, check_not_input
 from keras_msrl.cli.report.forecasts import Chances, forecast
 from keras_msrl.cli.study import known_labels, read_columns
 from keras_msrl.estimators.base import Estimator, load
-from keras_msrl.tables import check_output_format, read_table, write_table
+from keras_msrl.tables import check_output_format, read_table
+from keras_msrl.tables.layout import NoRowsError
+from keras_msrl.tables.parts import parts_of
+from keras_msrl.tables.writing import write_parts
 
+PROGRESS_SECONDS = 5.0
 NamedColumns = Iterator[tuple[str, np.ndarray]]
 
 
@@ -50,21 +56,56 @@ def write_rows(
 ) -> None:
     """One written row for each row of `table`: the kept columns, then those of `compute`."""
     check_output_format(out)
-    check_not_input(out, table)
+    parts = parts_of(table)
+    check_not_input(out, *parts)
+    if table.is_dir() and out.resolve().parent == table.resolve():
+        raise FileExistsError(f"{out} would become a part of {table}. Pass another --out.")
     check_free(out, overwrite)
-    estimator = load_result(folder)
+    estimator, counts = load_result(folder), []
+
+    def frames() -> Iterator[pd.DataFrame]:
+        shown = time.monotonic()
+        for done, part in enumerate(parts, start=1):
+            try:
+                frame = _rows_for(compute, estimator, part, keep, reading)
+            except ValueError as error:
+                if len(parts) > 1 and isinstance(error.__cause__, NoRowsError):
+                    continue  # A program that writes parts may leave some empty.
+                raise
+            counts.append(len(frame))
+            yield frame
+            if time.monotonic() > shown + PROGRESS_SECONDS:
+                shown = time.monotonic()
+                progress(f"{sum(counts):,} rows, from {done:,} of {len(parts):,} parts")
+        if not counts:
+            raise ValueError(f"No part of {table} has a row.")
+
+    write_parts(frames(), out)
+    click.echo(f"Wrote {sum(counts):,} rows to {out}")
+
+
+def _rows_for(
+    compute: Callable[[Estimator, pd.DataFrame], NamedColumns],
+    estimator: Estimator,
+    table: Path,
+    keep: Sequence[str],
+    reading: dict[str, Any],
+) -> pd.DataFrame:
     columns = {}
     if keep:  # Read apart, since a key may also be a predictor, which is not read as typed.
         keys = read_table(table, columns=keep, required=keep, text_columns=keep, **reading)
         columns = {name: keys[name] for name in keep}
     (encoding,) = estimator.predictor_.schema.encodings
     x = read_columns(table, reading, [own.name for own in encoding.columns], known_labels(encoding))
-    for name, values in compute(estimator, x):
+    try:
+        computed = list(compute(estimator, x))
+    except ValueError as error:
+        raise ValueError(f"{table.name}: {error}") from error
+    for name, values in computed:
         if name in columns:
             raise ValueError(f"Two written columns would be named {name!r}. Rename that column.")
         columns[name] = values
-    write_table(pd.DataFrame(columns), out)
-    click.echo(f"Wrote {len(x):,} rows to {out}")
+    return pd.DataFrame(columns)
 
 
 def run_export(

@@ -21,6 +21,11 @@ MAX_CELLS = 100_000_000
 _CHUNK_CELLS = 50_000
 
 
+class NoRowsError(ValueError):
+    def __str__(self) -> str:
+        return "it has column names but no rows."
+
+
 class Top(NamedTuple):
     """What the user has said of a file's first lines."""
 
@@ -54,7 +59,7 @@ def gather_columns(rows: Iterator[Row], top: Top) -> dict[int, Column]:
         start = 0 if header_row else _find_header(head)
         names, body = [name.strip() for name in head[start][1]], head[start + 1 :]
     if not body:
-        raise ValueError("it has column names but no rows.")
+        raise NoRowsError
     lines, cells = _split_columns(itertools.chain(body, rows), names, body)
     return {
         position: Column(name or f"column_{position + 1}", column, lines)

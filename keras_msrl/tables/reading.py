@@ -107,6 +107,10 @@ def _read_cells(
     encoding: str,
 ) -> tuple[dict[str, Column | pa.Array], str | None]:
     """Each column as text, or as an array where the file stores its type; and the separator."""
+    if file.is_dir():
+        raise ValueError(
+            "it is a folder. Only `msrl transform` and `predict` take a folder of parts."
+        )
     if not file.is_file():
         raise ValueError(f"there is no such file in {file.absolute().parent}.")
     suffix = file.suffix.lower()

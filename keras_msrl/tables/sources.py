@@ -16,7 +16,14 @@ import numpy as np
 import pyarrow as pa
 
 from keras_msrl.tables.cells import Column
-from keras_msrl.tables.layout import HEAD_ROWS, Row, Top, check_cell_count, gather_columns
+from keras_msrl.tables.layout import (
+    HEAD_ROWS,
+    NoRowsError,
+    Row,
+    Top,
+    check_cell_count,
+    gather_columns,
+)
 
 MAX_BYTES = 500_000_000
 MAX_WORKBOOK_BYTES = 100_000_000
@@ -148,6 +155,6 @@ def read_parquet(path: Path) -> pa.Table:
     except pa.ArrowException as error:
         raise ValueError(f"it cannot be read as Parquet ({str(error).splitlines()[0]}).") from error
     if not table.num_rows:
-        raise ValueError("it has column names but no rows.")
+        raise NoRowsError
     # pandas saves the row numbers of a filtered frame under such a name.
     return table.drop_columns([n for n in table.column_names if n.startswith("__index_level_")])

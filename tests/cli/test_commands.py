@@ -211,6 +211,43 @@ def test_mistakes_in_applying_get_one_line(result, table, tmp_path):
     assert not (tmp_path / "p.csv").exists()
 
 
+@pytest.mark.parametrize("ending", [".csv", ".csv.gz", ".parquet"])
+def test_a_folder_of_parts_gives_what_one_table_does(result, tmp_path, ending):
+    frame, parts = make_frame(120, seed=4), tmp_path / "parts"
+    frame.loc[:9, "serial"] = None
+    frame.loc[10:59, "noise"] = np.nan
+    parts.mkdir()
+    frame.to_csv(tmp_path / "whole.csv", index=False)
+    frame[:10].to_csv(parts / "part-1.csv", index=False)
+    frame[10:60].to_csv(parts / "part-2.csv", index=False, sep=";", decimal=",")
+    frame[:0].to_parquet(parts / "part-3.parquet")
+    frame[60:].to_parquet(parts / "part-10.parquet")
+    (parts / "_SUCCESS").touch()
+    for source in ("whole.csv", "parts"):
+        out = tmp_path / f"of-{source[:5]}{ending}"
+        run = msrl("predict", result, tmp_path / source, "--keep", "serial", "--out", out)
+        assert "Wrote 120 rows" in run.stdout
+    read = pd.read_parquet if ending == ".parquet" else pd.read_csv
+    pd.testing.assert_frame_equal(*(read(tmp_path / f"of-{n}{ending}") for n in ("parts", "whole")))
+
+
+def test_a_faulty_folder_is_named_and_nothing_is_written(result, tmp_path):
+    parts, out = tmp_path / "parts", tmp_path / "r.csv"
+    parts.mkdir()
+    assert "holds no table" in refusal("transform", result, parts, "--out", out)
+    make_frame(0).to_csv(parts / "a.csv", index=False)
+    make_frame(0).to_csv(parts / "b.csv", index=False)
+    assert "No part of" in refusal("transform", result, parts, "--out", out)
+    make_frame(30).to_csv(parts / "a.csv", index=False)
+    make_frame(30).drop(columns="noise").to_csv(parts / "b.csv", index=False)
+    assert "b.csv: it has no column 'noise'" in refusal("transform", result, parts, "--out", out)
+    assert "would become a part" in refusal("transform", result, parts, "--out", parts / "r.csv")
+    assert "it is a folder" in refusal("evaluate", result, parts)
+    (parts / "year=2024").mkdir()
+    assert "'year=2024'" in refusal("transform", result, parts, "--out", out)
+    assert [path.name for path in tmp_path.iterdir()] == ["parts"]
+
+
 def test_the_report_says_what_r_leaves_out_and_marks_empty_coordinates(result, table, tmp_path):
     assert "too few independent test rows" in (result / "report.html").read_text()  # 40 patients.
     options = "--target effect --drop outcome --drop patient --dim 3 --max-steps 300"
