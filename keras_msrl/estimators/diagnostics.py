@@ -30,6 +30,7 @@ from keras_msrl.tsp.reading import Reading
 TOLERANCE = 0.05  # In nats.
 MIN_ROWS, MAX_ROWS = 50, 10_000
 MAX_FEATURES = 200  # Beyond that, only those that show some evidence are measured.
+MAX_RESPONSES = 16
 MAX_COORDINATES = 32
 ALPHA = 0.01
 MINOR_ROLE = 0.3  # As a share of the major one.
@@ -51,8 +52,8 @@ class Sufficiency:
     pvalue: float
 
 
-class TooFewRowsError(ValueError):
-    pass
+class UnsuitedDataError(ValueError):
+    """There are too few rows, or too many responses."""
 
 
 class Diagnosis:
@@ -79,8 +80,12 @@ class Diagnosis:
         self._context = np.hstack([self._features[:, :0], *context])
         self._observed = schema.response.read(self._rows.y)
         if (count := max(is_present(column).sum() for column in self._observed)) < MIN_ROWS:
-            raise TooFewRowsError(
+            raise UnsuitedDataError(
                 f"This needs at least {MIN_ROWS} independent rows with a response, but has {count}."
+            )
+        if len(self._observed) > MAX_RESPONSES:
+            raise UnsuitedDataError(
+                f"This takes at most {MAX_RESPONSES} responses, but there are {len(self._observed)}."
             )
         outputs = self._network.out_of_fold(self._features, self._rows.folds)
         self._latent = predictor.from_outputs(np, outputs, [])

@@ -23,7 +23,6 @@ MAX_ROWS = 20_000
 FALSE_ALARM_RATE = 0.01
 BLURRED = 0.1  # The share of the information that inexact predictions may hide.
 MAX_FREED_COLUMNS = 30
-MAX_GIVEN_COLUMNS = 200
 
 
 def sample_sides(seed: int | None, *sides: list[Column]) -> list[list[Column]]:
@@ -37,10 +36,6 @@ class Conditioned:
 
     @one_blas_thread
     def __init__(self, x: list[Column], y: list[Column], given: list[Column]) -> None:
-        if len(given) > MAX_GIVEN_COLUMNS:
-            raise ValueError(
-                f"`given` may have at most {MAX_GIVEN_COLUMNS} columns. Received: {len(given)}"
-            )
         self._n_rows, self._given = len(y[0].codes), varying(given)
         self._x, self._y = varying(x), varying(y)
         if self._x and self._y:

@@ -15,9 +15,10 @@ from keras_msrl.information.representer import (
     read_representer,
     suits_representer,
 )
-from keras_msrl.tsp.columns import Sample
+from keras_msrl.tsp.columns import Column, Sample
 from keras_msrl.tsp.independence import PERMUTATIONS, IndependenceResult, permutation_test
 from keras_msrl.tsp.reading import Reading, best_of
+from keras_msrl.tsp.screening import MAX_SCREENED_PAIRS
 
 MEMBERS = 3
 UNDETECTED = 0.02  # The share of the information that may lie in effects too faint to find.
@@ -50,7 +51,7 @@ def mutual_information(x: Any, y: Any, given: Any = None, seed: int | None = 0) 
     >>> mutual_information(["a", "b"] * 50, [True, False] * 50).information  # ln 2
     0.693...
     """
-    left, right, known = read_sides(x=x, y=y, given=given)
+    left, right, known = _read(x, y, given)
     if varying(known):
         left, right, known = sample_sides(seed, left, right, known)
         reading = Conditioned(left, right, known).read(partial(read_thoroughly, seed=seed))
@@ -65,7 +66,7 @@ def independence_test(
     x: Any, y: Any, given: Any = None, seed: int | None = 0
 ) -> IndependenceResult:
     """Test that `x` and `y` are independent, or that they are once `given` is known."""
-    left, right, known = read_sides(x=x, y=y, given=given)
+    left, right, known = _read(x, y, given)
     n_pairs = len(varying(left)) * len(varying(right))
     is_small = n_pairs == 1 or n_pairs * max(len(left[0].codes), 100) <= MAX_PERMUTED
     if is_small and not varying(known):
@@ -84,3 +85,13 @@ def _read_unconditional(sample: Sample, seed: int | None) -> Reading:
     if not is_worth_learning(sample, best):
         return best
     return best_of([best, read_representer(sample, seed)])
+
+
+def _read(x: Any, y: Any, given: Any) -> list[list[Column]]:
+    left, right, known = sides = read_sides(x=x, y=y, given=given)
+    if len(left + known) * len(right) > MAX_SCREENED_PAIRS:
+        raise ValueError(
+            f"Every column of `x` and `given` is compared with every column of `y`, at most "
+            f"{MAX_SCREENED_PAIRS:,} pairs. Received: {len(left + known)} x {len(right)}."
+        )
+    return sides

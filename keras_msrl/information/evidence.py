@@ -16,6 +16,7 @@ from keras_msrl.tsp import features
 from keras_msrl.tsp.columns import Column
 
 MAX_MODIFIERS = 12
+MAX_TARGETS = 24  # The functions of y that products of two columns are tried on.
 COLUMNS_AT_ONCE = 100
 CURVE_FEATURES = 6
 MAX_PAIRED_FEATURES = 2000
@@ -51,18 +52,18 @@ class Evidence:
 
     def of_best_pair(self, x: list[Column]) -> tuple[float, list[int]]:
         """For the two columns whose product says most, and their positions."""
-        blocks = [features.straight([column]) for column in x]
-        owners = np.repeat(np.arange(len(x)), [block.shape[1] for block in blocks])
+        blocks = [features.straight([column]) for column in x[:MAX_PAIRED_FEATURES]]
+        owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
         owners = owners[:MAX_PAIRED_FEATURES]
         is_pair = owners[:, None] < owners
         if not is_pair.any():
             return 0.0, []
         left = self._left_of(np.hstack(blocks)[:, :MAX_PAIRED_FEATURES])
         scores = np.zeros(is_pair.shape)
-        for target in self._y.T:
+        for target in (targets := self._y[:, :MAX_TARGETS].T):
             scores = np.maximum(scores, is_pair * self._scores(left, left * target[:, None]))
         best = np.unravel_index(scores.argmax(), scores.shape)
-        tries = is_pair.sum() * self._y.shape[1]
+        tries = is_pair.sum() * len(targets)
         return log_p_of_best(scores) + np.log(tries / scores.size), owners[list(best)].tolist()
 
     @cached_property
@@ -72,7 +73,7 @@ class Evidence:
             return np.empty((self._n_rows, 0), np.float32)
         modifiers = features.straight(leading)[:, :MAX_MODIFIERS]
         modifiers = np.hstack([modifiers, np.abs(modifiers) - np.abs(modifiers).mean(axis=0)])
-        y = self._y[:, : 2 * MAX_MODIFIERS]
+        y = self._y[:, :MAX_TARGETS]
         return (y[:, :, None] * modifiers[:, None, :]).reshape(self._n_rows, -1)
 
     def _left_of(self, matrix: np.ndarray) -> np.ndarray:

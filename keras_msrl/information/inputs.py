@@ -9,6 +9,7 @@ import pandas as pd
 from keras_msrl.data.columns import as_table, kind_of, names_of, to_labels, to_numbers
 from keras_msrl.tsp.columns import MAX_COLUMNS, Column, read_columns
 
+MAX_GIVEN_COLUMNS = 200
 MIN_DISTINCT = 20
 HEAP = 10  # A value this many times as common as most, such as 0, recurs by its nature.
 FINE = 0.8  # A measurement with this many values for each distinct row names the row.
@@ -16,7 +17,8 @@ FINE = 0.8  # A measurement with this many values for each distinct row names th
 
 def read_sides(most_columns: float = MAX_COLUMNS, **sides: Any) -> list[list[Column]]:
     """The columns of each argument. None has none."""
-    read = {name: _read_side(data, name, most_columns) for name, data in sides.items()}
+    limits = {"y": MAX_COLUMNS, "given": MAX_GIVEN_COLUMNS}
+    read = {k: _read_side(data, k, limits.get(k, most_columns)) for k, data in sides.items()}
     rows = {name: len(columns[0].codes) for name, columns in read.items() if columns}
     (first, n_rows), *others = rows.items()
     for name, count in others:

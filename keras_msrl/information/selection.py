@@ -10,13 +10,12 @@ from keras_msrl._utils.blas import one_blas_thread
 from keras_msrl._utils.checks import check_count
 from keras_msrl.information.conditional import (
     FALSE_ALARM_RATE,
-    MAX_GIVEN_COLUMNS,
     Conditioned,
     sample_sides,
 )
 from keras_msrl.information.contrast import read_thoroughly
 from keras_msrl.information.evidence import Evidence
-from keras_msrl.information.inputs import read_sides, varying
+from keras_msrl.information.inputs import MAX_GIVEN_COLUMNS, read_sides, varying
 from keras_msrl.information.regression import Regression, is_measurement
 from keras_msrl.tsp.columns import Column, Sample
 from keras_msrl.tsp.reduction import read_best

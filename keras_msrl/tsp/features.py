@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from keras_msrl.tsp.columns import Column
 
-MAX_LABELS = 200  # In all of a side's columns, unless that leaves one under FEW_LABELS.
+MAX_LABELS = 200  # In all of a side's columns, or five times that to give each FEW_LABELS.
 FEW_LABELS = 8
 MIN_LABEL_ROWS = 5
 CURVE_FEATURES = 120
@@ -62,7 +62,8 @@ def straight(
 ) -> np.ndarray:
     """A score for each ordered column, and an indicator for each gap and common label."""
     n_labelled = sum(column.scale == "labels" for column in columns)
-    most = max(FEW_LABELS, MAX_LABELS // max(n_labelled, 1))
+    share = MAX_LABELS / max(n_labelled, 1)
+    most = int(max(share, min(FEW_LABELS, 5 * share), 1))
     features = []
     for column in columns:
         if column.scale == "labels":

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from keras_msrl import MSRLClassifier, MSRLRegressor, load
+from keras_msrl import MSRLClassifier, MSRLRegressor, MSRLTransformer, load
 
 
 def draw(n, seed):
@@ -73,6 +73,16 @@ def test_classes():
         "nothing",
     ]
     assert classifier.sufficiency_test(x[600:], labels[600:]).pvalue > 0.5
+
+
+def test_a_mixed_response_with_gaps():
+    x, y = draw(900, 3)
+    responses = pd.DataFrame({"size": y, "grade": np.where(x["other"] > 0, "a", "b")})
+    responses.loc[::3, "size"] = responses.loc[1::3, "grade"] = None
+    model = MSRLTransformer(3, max_steps=300, random_state=0).fit(x[:500], responses[:500])
+    roles = ", ".join(model.describe_coordinates(x[500:], responses[500:])["role"])
+    assert "class of grade" in roles and "mean" in roles and "of size" in roles
+    assert model.sufficiency_test(x[500:], responses[500:], tolerance=0.3).pvalue > 0.5
 
 
 def test_bad_input_names_its_cause(fitted):

@@ -146,6 +146,7 @@ def test_without_given_the_test_is_exact_or_else_scales(rng):
         (([1, 2], None), "`y` must be one array"),
         ((np.zeros((2, 2, 2)), [1, 2]), "must have shape"),
         ((np.zeros((2, 1001)), [1, 2]), "at most 1,000 columns"),
+        ((np.eye(2, 101), np.eye(2, 100)), "101 x 100"),
         (([1, 2], [1, 2], np.eye(2, 201)), "at most 200 columns"),
     ],
 )

@@ -11,7 +11,7 @@ from keras_msrl.cli.report.quality import Quality, measure_quality
 from keras_msrl.cli.report.trial import Trial
 from keras_msrl.data.references import reference_name
 from keras_msrl.estimators.base import Estimator
-from keras_msrl.estimators.diagnostics import Diagnosis, Sufficiency, TooFewRowsError
+from keras_msrl.estimators.diagnostics import Diagnosis, Sufficiency, UnsuitedDataError
 from keras_msrl.estimators.importance import permutation_importance
 from keras_msrl.prediction.significance import is_nothing_found
 
@@ -60,7 +60,7 @@ class Findings:
     found_information: bool
     validation_information: float
     validation_information_interval: list[float]
-    sufficiency: Sufficiency | None  # This and `coordinates` are None if there are too few rows.
+    sufficiency: Sufficiency | None  # This and `coordinates` are None where data is unsuited.
     coordinates: dict[str, dict[str, Any]] | None
     targets: dict[str, Quality]
     importance: dict[str, dict[str, float]]
@@ -166,7 +166,7 @@ def _diagnose(trial: Trial) -> tuple[Sufficiency | None, dict[str, dict[str, Any
     test = trial.test
     try:
         diagnosis = Diagnosis(trial.predictor, test.rows, test.features, most_rows=DIAGNOSED_ROWS)
-    except TooFewRowsError:
+    except UnsuitedDataError:
         return None, None
     return diagnosis.sufficiency(), diagnosis.coordinates().to_dict("index")
 

@@ -88,7 +88,7 @@ def _sufficiency(findings: Findings) -> Iterator[Html]:
         f"(95% interval {low:.2f} to {high:.2f}).",
     )
     if (left := findings.sufficiency) is None or findings.coordinates is None:
-        yield tag("p", "There are too few independent test rows to say more.")
+        yield tag("p", "There are too few independent test rows, or too many targets, to say more.")
         return
     verdict = "That is more than" if findings.is_insufficient else "Nothing shows that it exceeds"
     yield tag(
