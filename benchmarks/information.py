@@ -199,19 +199,22 @@ def sufficiency() -> Part:
 def fitted_interval(n_rows: int, seed: int) -> list[float]:
     x, y = datasets.make_heteroscedastic(n=n_rows, seed=seed)
     fitted = keras_msrl.MSRLRegressor(2, random_state=seed, verbose=False).fit(x, y)
-    return [fitted.mutual_information_, *fitted.mutual_information_interval_]
+    x, y = datasets.make_heteroscedastic(n=50_000, seed=1000 + seed)
+    held = tsp.mutual_information(fitted.transform(x), y)
+    return [fitted.mutual_information_, *fitted.mutual_information_interval_, held]
 
 
 def intervals() -> Part:
     cells = {n: [(fitted_interval, n, seed) for seed in range(20)] for n in (500, 4000)}
     yield [job for jobs in cells.values() for job in jobs]
     truth = tasks.HETEROSCEDASTIC.truth()
-    row("Rows", "True", "`mutual_information_`", "Interval holds", "Its width", header=True)
+    heads = "I(R; Y)", "`mutual_information_`", "Interval holds I(R; Y)", "It holds I(X; Y)"
+    row("Rows", *heads, "Its width", header=True)
     for n_rows, jobs in cells.items():
-        found, low, high = np.transpose([result(job) for job in jobs])
-        holds = f"{np.sum((low <= truth) & (truth <= high))} of {len(jobs)}"
-        span = f"{found.min():.2f} to {found.max():.2f}"
-        row(f"{n_rows:,}", f"{truth:.2f}", span, holds, f"{np.median(high - low):.2f}")
+        found, low, high, held = np.transpose([result(job) for job in jobs])
+        spans = (f"{own.min():.2f} to {own.max():.2f}" for own in (held, found))
+        holds = (f"{np.sum((low <= own) & (own <= high))} of {len(jobs)}" for own in (held, truth))
+        row(f"{n_rows:,}", *spans, *holds, f"{np.median(high - low):.2f}")
 
 
 def on_table(name: str) -> list[Any]:

@@ -81,11 +81,11 @@ class Diagnosis:
         self._observed = schema.response.read(self._rows.y)
         if (count := max(is_present(column).sum() for column in self._observed)) < MIN_ROWS:
             raise UnsuitedDataError(
-                f"This needs at least {MIN_ROWS} independent rows with a response, but has {count}."
+                f"This needs at least {MIN_ROWS} independent rows with a target, but has {count}."
             )
         if len(self._observed) > MAX_RESPONSES:
             raise UnsuitedDataError(
-                f"This takes at most {MAX_RESPONSES} responses, but there are {len(self._observed)}."
+                f"This takes at most {MAX_RESPONSES} responses, and has {len(self._observed)}."
             )
         outputs = self._network.out_of_fold(self._features, self._rows.folds)
         self._latent = predictor.from_outputs(np, outputs, [])

@@ -30,6 +30,7 @@ KEPT_MODELS = 16
 MIN_COMPILED_STEPS = 600  # A shorter run ends before XLA would have finished compiling it.
 QUIET_SECONDS = 8.0
 SPREAD_ROWS = 1000
+MISFIT = 0.07  # Times the root of the information: what R holds and the critic does not read.
 
 _idle_models: OrderedDict[str, MSRL] = OrderedDict()
 _lock = threading.Lock()
@@ -54,7 +55,8 @@ class Result(NamedTuple):
         # A model that found nothing scores all rows alike, which proves little.
         variance = max(np.average((nats - mean) ** 2, weights=weight), 16 / self.held_out_rows)
         found, error = max(0.0, self.information), float(np.sqrt(variance / self.held_out_rows))
-        return Reading(found, error, error / 4, max(float(mean) - found, 0.0), "MSRL")
+        unseen = max(float(mean) - found, 0.0) + MISFIT * found**0.5
+        return Reading(found, error, error / 4, unseen, "MSRL")
 
 
 def train(
