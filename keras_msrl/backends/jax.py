@@ -72,8 +72,12 @@ def scope(strategy: Strategy) -> AbstractContextManager:
     return nullcontext()
 
 
-def from_each_worker(strategy: Strategy, value: int) -> list[int]:
+def from_each_worker(strategy: Strategy, value: Any) -> list[Any]:
     return [value]
+
+
+def local_batches(strategy: Strategy, stream: Any, element: Any) -> Sequence[Any]:
+    return [element]
 
 
 def is_chief(strategy: Strategy) -> bool:

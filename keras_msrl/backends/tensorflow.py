@@ -1,9 +1,11 @@
 """TensorFlow: gradients, and `tf.distribute` on several devices."""
 
+import pickle
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import tensorflow as tf
 
 from keras_msrl._utils import tf_namespace
@@ -12,6 +14,7 @@ from keras_msrl.backends.runtime import Strategy
 from keras_msrl.backends.tf_compiling import as_tensor, compile_forward, compile_steps  # noqa: F401
 
 xp, WIDEST_FLOAT = tf_namespace.xp, "float64"
+_Value = TypeVar("_Value")
 
 
 def differentiate(function: Callable[[], Any], variables: Sequence, state: Sequence) -> tuple:
@@ -66,13 +69,29 @@ def scope(strategy: Strategy) -> AbstractContextManager:
     return nullcontext() if strategy is None else strategy.scope()
 
 
-def from_each_worker(strategy: Strategy, value: int) -> list[int]:
+def from_each_worker(strategy: Strategy, value: _Value) -> list[_Value]:
+    """Every worker's `value`, in their order. All of them must call this at the same point."""
     if strategy is None or len(strategy.extended.worker_devices) == strategy.num_replicas_in_sync:
         return [value]
-    spread = strategy.experimental_distribute_values_from_function(
-        lambda _: tf.constant([value], tf.int64)
+    # The workers of a cluster run each other's graphs, so a pickle asks for no more trust.
+    content = pickle.dumps(value)
+    words = np.frombuffer(content + bytes(-len(content) % 8), np.int64)
+    left = iter([words])  # Of a worker's several devices, the first sends it.
+    parts = strategy.experimental_distribute_values_from_function(
+        lambda _: tf.constant(np.append(len(own := next(left, words[:0])), own))
     )
-    return strategy.gather(spread, axis=0).numpy().tolist()
+    gathered, values = strategy.gather(parts, axis=0).numpy(), []
+    while len(gathered):
+        own, gathered = np.split(gathered[1:], [gathered[0]])
+        values += [pickle.loads(own.tobytes())] if len(own) else []
+    return values
+
+
+def local_batches(strategy: Strategy, stream: Any, element: Any) -> Sequence[Any]:
+    """An element of a distributed dataset holds a batch for each of this worker's devices."""
+    if isinstance(stream, tf.distribute.DistributedDataset):
+        return (strategy or tf.distribute.get_strategy()).experimental_local_results(element)
+    return [element]
 
 
 def is_chief(strategy: Strategy) -> bool:

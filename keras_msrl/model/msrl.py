@@ -329,9 +329,16 @@ class MSRL(keras.Model):
         if not self.compiled:
             raise ValueError("You must call `compile()` before calling `fit()`.")
         source = opening.open_source(
-            x, y, sample_weight, class_weight, steps_per_epoch, "steps_per_epoch"
+            x,
+            y,
+            sample_weight,
+            class_weight,
+            steps_per_epoch,
+            "steps_per_epoch",
+            self.strategy,
+            is_pooled=True,
         )
-        held_out = validation_data, validation_split, validation_steps
+        held_out = validation_data, validation_split, validation_steps, self.strategy
         has_own = self._own.representer is not None
         data = Data.open(source, class_weight, groups, *held_out, may_have_members=not has_own)
         source = data.training
@@ -383,7 +390,7 @@ class MSRL(keras.Model):
     ) -> Any:
         """The values of `metrics_names` on the whole of the data, whatever `batch_size` is."""
         self._check_trained()
-        source = opening.open_source(x, y, sample_weight, None, steps, "steps")
+        source = opening.open_source(x, y, sample_weight, None, steps, "steps", self.strategy)
         source.bind(self.schema)
         logs = self._evaluator().evaluate(source, self._callbacks(callbacks, verbose, 1, None))
         return logs if return_dict else [logs[name] for name in self.metrics_names]

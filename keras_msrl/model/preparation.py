@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from keras_msrl.backends.runtime import Strategy
 from keras_msrl.data.responses import Response
 from keras_msrl.data.rows import ClassWeights, check_class_weight, check_row_count
 from keras_msrl.data.schema import Schema
@@ -34,6 +35,7 @@ class Data:
         validation_data: Any,
         validation_split: float,
         validation_steps: int | None,
+        strategy: Strategy,
         *,
         may_have_members: bool,
     ) -> "Data":
@@ -46,7 +48,7 @@ class Data:
             check_row_count(training.survey().size)
             training = ArraySource(with_units(training.survey().rows, groups))
         given = None if is_out_of_fold else validation_data
-        validation = opening.open_validation(given, class_weight, validation_steps)
+        validation = opening.open_validation(given, class_weight, validation_steps, strategy)
         if validation_split and validation_data is None:
             training, validation = opening.split_off_last(training, validation_split)
         check_row_count(training.survey().size)

@@ -1,12 +1,10 @@
 """Turning rows into blocks of compiled training steps."""
 
 import math
-import zlib
 from collections.abc import Callable, Iterator
 from operator import itemgetter
 
 import numpy as np
-import pandas as pd
 from keras import tree
 
 from keras_msrl._utils.structures import map_arrays
@@ -18,6 +16,7 @@ from keras_msrl.data.weights import Weights, draw_in_proportion, unless_equal
 from keras_msrl.training.guard import Guard
 from keras_msrl.training.plan import Plan
 from keras_msrl.training.run import Run
+from keras_msrl.training.shards import checksum
 from keras_msrl.training.sources import Source
 
 BLOCK_VALUES = 2**23
@@ -150,11 +149,8 @@ def _concatenated(pieces: list[Logs]) -> Logs:
 def check_workers_agree(strategy: Strategy, batch: Batch) -> None:
     if strategy is None:
         return
-    leaves = (leaf.ravel() for leaf in tree.flatten(batch) if leaf is not None)
-    plain = (pd.util.hash_array(leaf) if leaf.dtype == object else leaf for leaf in leaves)
-    checksum = sum(zlib.crc32(array.data) for array in plain)
-    if len(set(backend.from_each_worker(strategy, checksum))) > 1:
+    if len(set(backend.from_each_worker(strategy, checksum(batch)))) > 1:
         raise ValueError(
-            "Workers were given different rows. Give each the whole data set in the same order, "
-            "with one seed for any shuffle: `fit` divides each batch among them."
+            "Workers were given different rows. Give each the same arrays, or a dataset that "
+            "reads only its own shard."
         )

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from keras_msrl._utils.structures import map_arrays
+from keras_msrl.backends import backend
+from keras_msrl.backends.runtime import Strategy
 from keras_msrl.data.columns import as_table, stack_rows
 from keras_msrl.data.rows import ClassWeights, Inputs, Rows, as_inputs, as_rows, join_rows
 from keras_msrl.data.schema import Schema
@@ -26,10 +28,16 @@ class StreamSource(Source):
     is_fixed = False
 
     def __init__(
-        self, stream: Any, steps: int | None, argument: str, class_weight: ClassWeights = None
+        self,
+        stream: Any,
+        steps: int | None,
+        argument: str,
+        class_weight: ClassWeights = None,
+        strategy: Strategy = None,
     ) -> None:
         _check_ends(stream, steps, argument)
         self._stream, self._steps, self._class_weight = stream, steps, class_weight
+        self._strategy = strategy
         self._surveyor: _Surveyor | None = None
         self.rewind()
 
@@ -75,11 +83,22 @@ class StreamSource(Source):
         self._surveyor = self._surveyor or surveyor
 
     def _groups(self, batches: Iterator[Any]) -> Iterator[list[tuple]]:
+        return self._buffered(map(self._as_batch, batches))
+
+    def _as_batch(self, element: Any) -> tuple | None:
+        """(x, y, weight), or None if it has no rows, as where a shard has run out."""
+        local = map(_unpack, backend.local_batches(self._strategy, self._stream, element))
+        parts = [part for part in local if rows_in(part)]
+        if len(parts) > 1:
+            return map_arrays(lambda *own: stack_rows(list(own)), *parts)
+        return parts[0] if parts else None
+
+    def _buffered(self, batches: Iterator[tuple | None]) -> Iterator[list[tuple]]:
         """As many batches as fill a buffer."""
         parts, held, most = [], 0, 0
-        for batch in map(_unpack, batches):
+        for batch in filter(None, batches):
             parts.append(batch)
-            rows = len(keras.tree.flatten(batch[1])[0])
+            rows = rows_in(batch)
             self.batch_size, held = self.batch_size or rows, held + rows
             most = most or rows_per_buffer(as_inputs(batch[0], is_several=True).values_per_row)
             if held >= most:
@@ -131,6 +150,10 @@ class _Surveyor:
         return Survey(self._kept[0], self._count, self._total**2 / self._squares)
 
 
+def rows_in(batch: tuple) -> int:
+    return len(keras.tree.flatten(batch[1])[0])
+
+
 def is_stream(data: Any) -> bool:
     return (
         isinstance(data, keras.utils.PyDataset | Iterator)
@@ -150,7 +173,8 @@ def inputs_of(stream: Any, steps: int | None, *, is_list: bool) -> Iterator[Inpu
 
 
 def _check_ends(stream: Any, steps: int | None, argument: str) -> None:
-    if steps is None and hasattr(stream, "cardinality") and stream.cardinality() == -1:
+    cardinality = getattr(stream, "cardinality", None)  # A distributed dataset's is no method.
+    if steps is None and (cardinality() if callable(cardinality) else cardinality) == -1:
         raise ValueError(f"The dataset repeats for ever, so `{argument}` is required.")
 
 

@@ -9,6 +9,7 @@ import signal
 import sys
 from contextlib import nullcontext
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -33,6 +34,7 @@ import keras  # noqa: E402
 
 from keras_msrl import MSRL, MSRLRegressor, callbacks  # noqa: E402
 from keras_msrl.datasets import make_simulation  # noqa: E402
+from keras_msrl.training import shards  # noqa: E402
 
 x, y = make_simulation("IV", "ii", n=130, p=3)
 labels = np.digitize(y, [0.3, 1.5])
@@ -106,6 +108,27 @@ def unseeded_stream():
     keras.utils.set_random_seed(worker)
     model.fit(tf.data.Dataset.from_tensor_slices((x, y)).batch(32), epochs=2, verbose=0)
     return model
+
+
+def shard(index):
+    """Unequal, and only the second has the last class."""
+    order = np.argsort(labels, kind="stable")
+    rows = order[:37] if index == 0 else order[37:]
+    return tf.data.Dataset.from_tensor_slices((x[rows], labels[rows].astype(str))).batch(16)
+
+
+@mock.patch.object(shards, "rows_per_buffer", lambda _: 70)  # So that an epoch takes several turns.
+def sharded(dataset=None, name="sharded"):
+    dataset, model = dataset or shard(worker), make(reference=None)
+    history = model.fit(dataset, epochs=3, validation_data=dataset, verbose=0)
+    seen = {"rows": history.params["held_out_rows"], "steps": history.params["steps"]}
+    np.savez(out / f"{name}_data-{worker}.npz", shares=model.response.classes[0].shares, **seen)
+    return model
+
+
+def sharded_by_function():
+    dataset = strategy.distribute_datasets_from_function(lambda own: shard(own.input_pipeline_id))
+    return sharded(dataset, "sharded_by_function")
 
 
 def different_rows():

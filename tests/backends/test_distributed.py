@@ -17,8 +17,9 @@ import pytest
 from keras_msrl.datasets import make_simulation
 
 SCRIPT = Path(__file__).with_name("distributed_run.py")
-X, _ = make_simulation("IV", "ii", n=130, p=3)
+X, Y = make_simulation("IV", "ii", n=130, p=3)
 SHARED_CASES = ["continuous", "mixed", "categorical_in_pairs", "named_weighted_and_regularised"]
+SHARDED_CASES = ["sharded", "sharded_by_function"]
 
 
 def run(mode, cases, out, returncode=0):
@@ -53,14 +54,21 @@ def single(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def replicas(tmp_path_factory):
-    cases = ["estimator", "unseeded_stream", *SHARED_CASES]
+    cases = ["estimator", "unseeded_stream", "sharded_by_function", *SHARED_CASES]
     return run("replicas", cases, tmp_path_factory.mktemp("replicas"))
 
 
 @pytest.fixture(scope="module")
 def workers(tmp_path_factory):
     out = tmp_path_factory.mktemp("workers")
-    cases = [*SHARED_CASES, "unseeded_stream", "different_rows", "resumable", "killed"]
+    cases = [
+        *SHARED_CASES,
+        *SHARDED_CASES,
+        "unseeded_stream",
+        "different_rows",
+        "resumable",
+        "killed",
+    ]
     run("workers", cases, out, -signal.SIGKILL)
     return run("workers", ["resumed"], out)
 
@@ -88,12 +96,26 @@ def test_a_replica_with_no_rows_changes_nothing(single, tmp_path):
     np.testing.assert_allclose(found["weights"], result(single, case)["weights"], atol=1e-5)
 
 
-@pytest.mark.parametrize("case", [*SHARED_CASES, "unseeded_stream"])
+@pytest.mark.parametrize("case", [*SHARED_CASES, *SHARDED_CASES, "unseeded_stream"])
 def test_workers_end_identical(workers, case):
     for name in ("weights", "r"):
         np.testing.assert_array_equal(
             result(workers, case, 0)[name], result(workers, case, 1)[name]
         )
+
+
+@pytest.mark.parametrize("case", SHARDED_CASES)
+def test_workers_with_a_shard_each_learn_from_every_row_once(workers, case):
+    seen = result(workers, f"{case}_data", 0)
+    assert (seen["rows"], seen["steps"]) == (130, 5)  # In batches of twice 16.
+    shares = np.bincount(np.digitize(Y, [0.3, 1.5])) / 130
+    np.testing.assert_allclose(seen["shares"], shares, atol=1e-6)
+    np.testing.assert_array_equal(*(result(workers, own)["weights"] for own in SHARDED_CASES))
+
+
+def test_one_machine_takes_a_distributed_dataset(replicas):
+    seen = result(replicas, "sharded_by_function_data")
+    assert (seen["rows"], seen["steps"]) == (37, 2)
 
 
 def test_workers_with_different_rows_are_told(workers):
