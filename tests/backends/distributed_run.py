@@ -127,7 +127,10 @@ def sharded(dataset=None, name="sharded"):
 
 
 def sharded_by_function():
-    dataset = strategy.distribute_datasets_from_function(lambda own: shard(own.input_pipeline_id))
+    def own_shard(context):
+        return shard(context.input_pipeline_id if context.num_input_pipelines > 1 else 1)
+
+    dataset = strategy.distribute_datasets_from_function(own_shard)
     return sharded(dataset, "sharded_by_function")
 
 

@@ -115,7 +115,7 @@ def test_workers_with_a_shard_each_learn_from_every_row_once(workers, case):
 
 def test_one_machine_takes_a_distributed_dataset(replicas):
     seen = result(replicas, "sharded_by_function_data")
-    assert (seen["rows"], seen["steps"]) == (37, 2)
+    assert (seen["rows"], seen["steps"]) == (93, 3)
 
 
 def test_workers_with_different_rows_are_told(workers):
