@@ -250,19 +250,19 @@ def test_a_faulty_folder_is_named_and_nothing_is_written(result, tmp_path):
 
 def test_the_report_says_what_r_leaves_out_and_marks_empty_coordinates(result, table, tmp_path):
     assert "too few independent test rows" in (result / "report.html").read_text()  # 40 patients.
-    options = "--target effect --drop outcome --drop patient --dim 3 --max-steps 300"
+    options = "--target effect --drop outcome --drop patient --dim 5 --max-steps 300"
     msrl("fit", table, "--out", result := tmp_path / "own", *options.split())
     metrics = json.loads((result / "metrics.json").read_text())
     low, high = metrics["validation_information_interval"]
     assert low < metrics["validation_information"] < high
     assert metrics["sufficiency"]["pvalue"] > 0.05
-    first, _, last = metrics["coordinates"].values()
+    first, *_, last = metrics["coordinates"].values()
     assert first["role"] == "mean" and first["leading_columns"][0] == "dose (mg)"
     assert (last["role"], last["added_nats"]) == ("nothing", 0)
     page = (result / "report.html").read_text()
     pictures = b"".join(map(base64.b64decode, re.findall(r'base64,([^"]+)', page)))
     assert "nats beyond R" in page and "<td>nothing</td>" in page
-    assert b"R3 (empty)" in pictures and b"R1 (empty)" not in pictures
+    assert b"R5 (empty)" in pictures and b"R1 (empty)" not in pictures
 
 
 def test_mi_ranks_columns_and_drops_gaps_column_by_column(table):

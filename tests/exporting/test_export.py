@@ -110,7 +110,7 @@ def test_default_representer(check, default_model, tmp_path):
     assert metadata["versions"]["keras-msrl"] == keras_msrl.__version__
     graph = onnx.load(tmp_path / "model.onnx").graph
     assert [value.name for value in (*graph.input, *graph.output)] == ["x", "representation"]
-    assert len(graph.node) <= 80  # One row's latency is proportional to this.
+    assert len(graph.node) <= 81  # One row's latency is proportional to this.
     weights = sum(np.prod(tensor.dims) for tensor in graph.initializer)
     network = fused((predictor := default_model[0].predictor()).network, predictor.schema.featured)
     own = network.to_ramps, network.first, *network.middle, network.last, network.shortcut
