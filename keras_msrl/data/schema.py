@@ -97,6 +97,12 @@ class Schema:
                 features[encoding.name] = encoded
         return features, context
 
+    def table_features(self, x: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The features and the context of a model with one table, in float64."""
+        inputs, context = self.apply(np, self.read(self.select(x).gathered()))
+        (features,) = inputs.values()
+        return features, np.hstack([features[:, :0], *context])
+
     def pack(self, features: Features) -> Tensor | list[Tensor] | Features:
         """In the structure that `fit` was given, with one axis where an input had one."""
         packed = {

@@ -1,7 +1,7 @@
 """What R leaves out, and what each of its coordinates does, on rows that the model never saw."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
@@ -23,7 +23,7 @@ from keras_msrl.information.selection import added_nats, search
 from keras_msrl.prediction.predictor import Predictor
 from keras_msrl.prediction.shuffling import Shuffler
 from keras_msrl.prediction.table_network import TableNetwork
-from keras_msrl.tsp.columns import Column
+from keras_msrl.tsp.columns import Column, Scale
 from keras_msrl.tsp.features import tamed
 from keras_msrl.tsp.reading import Reading
 
@@ -75,9 +75,8 @@ class Diagnosis:
         kept = sample_rows(kept[~pd.Series(rows.units[kept]).duplicated().to_numpy()], most_rows)
         self._predictor, self._seed, self._rows = predictor, seed, rows.take(kept)
         schema, self._network = predictor.schema, predictor.network
-        inputs, context = schema.apply(np, schema.read(schema.select(self._rows.x).gathered()))
-        self._features = next(iter(inputs.values())) if features is None else features[kept]
-        self._context = np.hstack([self._features[:, :0], *context])
+        own, self._context = schema.table_features(self._rows.x)
+        self._features = own if features is None else features[kept]
         self._observed = schema.response.read(self._rows.y)
         if (count := max(is_present(column).sum() for column in self._observed)) < MIN_ROWS:
             raise UnsuitedDataError(
@@ -98,8 +97,8 @@ class Diagnosis:
         for _, y, (x, given) in self._views(
             self._features, np.hstack([self._latent, self._context])
         ):
-            if len(x := varying(x)) > MAX_FEATURES and (target := varying(y)):
-                logs = Evidence(target, Regression(varying(given), target)).of_each(x)
+            if len(x := varying(x)) > MAX_FEATURES and varying(y):
+                logs = Evidence.about(y, given).of_each(x)
                 strongest = np.argsort(logs)[:MAX_FEATURES]
                 x = [x[at] for at in strongest if logs[at] < np.log(ALPHA / len(x))]
             conditioned = Conditioned(x, y, given)
@@ -141,13 +140,13 @@ class Diagnosis:
         """Names, responses and the matrices' columns. Responses with gaps are taken one by one."""
         response, every = self._predictor.schema.response, range(len(self._observed))
         present = np.array([is_present(column) for column in self._observed])
+        scales: list[Scale] = [
+            "labels" if isinstance(own, Classes) else "numbers" for own in response.summaries
+        ]
         for group in [list(every)] if present.all() else [[at] for at in every]:
             if (rows := present[group[0]]).sum() < MIN_ROWS:
                 continue
-            y = [Column.of(self._observed[at][rows], "numbers") for at in group]
-            for place, at in enumerate(group):
-                if isinstance(response.summaries[at], Classes):
-                    y[place] = replace(y[place], scale="labels")
+            y = [Column.of(self._observed[at][rows], scales[at]) for at in group]
             sides = (
                 [Column.of(c, "numbers") for c in own[rows].T.astype(float)] for own in matrices
             )
@@ -178,7 +177,7 @@ def _roles(coordinate: Column, others: list[Column], y: dict[str, Column]) -> li
     targets = varying(list(y.values()))
     without, with_it = Regression(others, targets), Regression([coordinate, *others], targets)
     found = {
-        name: Evidence([c], without).of_each([coordinate])[0]
+        name: Evidence([without.freed(c)], without).of_each([coordinate])[0]
         for name, c in y.items()
         if c in targets
     }

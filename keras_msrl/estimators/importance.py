@@ -33,13 +33,10 @@ def permutation_importance(
     schema, network, rows = predictor.schema, predictor.network, rows.sample(MAX_ROWS)
     assert isinstance(network, TableNetwork)
     (encoding,), rng = schema.encodings, np.random.default_rng(seed)
-    inputs, context = schema.apply(np, schema.read(schema.select(rows.x).gathered()))
-    features = inputs[encoding.name] if features is None else sample_rows(features, MAX_ROWS)
+    encoded, seen = schema.table_features(rows.x)
+    features = encoded if features is None else sample_rows(features, MAX_ROWS)
     observed = schema.response.read(rows.y)
-    with_shuffled, seen = (
-        Shuffler(network, features, rows.folds),
-        np.hstack([features[:, :0], *context]),
-    )
+    with_shuffled = Shuffler(network, features, rows.folds)
     feature_owners, context_owners = map(np.array, encoding.owners)
 
     def ratios(name: str, order: np.ndarray) -> np.ndarray:

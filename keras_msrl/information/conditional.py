@@ -44,6 +44,7 @@ class Conditioned:
                 self._given, self._y[:2] + few + self._y[2:], thorough=True
             )
             self._x[: len(few)] = map(self._regression.freed, few)
+            self._y = [self._regression.freed(column) for column in self._y]
 
     @cached_property
     @one_blas_thread
@@ -60,7 +61,7 @@ class Conditioned:
     def read(self, way: Callable[[Sample], Reading] = read_best) -> Reading:
         if not (self._x and self._y):
             return Reading()
-        y = [self._regression.freed(column) for column in self._y]
+        y = self._y
         both = way(Sample.of(self._x + self._given, y))
         if not self._given or not both.information:
             return both

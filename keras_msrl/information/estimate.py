@@ -9,6 +9,7 @@ from scipy.special import ndtri_exp
 
 from keras_msrl.information.conditional import Conditioned, sample_sides
 from keras_msrl.information.contrast import read_thoroughly
+from keras_msrl.information.evidence import pvalue_of
 from keras_msrl.information.inputs import read_sides, varying
 from keras_msrl.information.representer import (
     is_worth_learning,
@@ -73,9 +74,7 @@ def independence_test(
         return permutation_test(Sample.of(left, right), seed, PERMUTATIONS)
     log_pvalue = Conditioned(*sample_sides(seed, left, right, known)).log_pvalue
     statistic = abs(float(ndtri_exp(log_pvalue - np.log(2))))
-    return IndependenceResult(
-        statistic, max(float(np.exp(log_pvalue)), float(np.finfo(float).tiny))
-    )
+    return IndependenceResult(statistic, pvalue_of(log_pvalue))
 
 
 def _read_unconditional(sample: Sample, seed: int | None) -> Reading:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from keras_msrl.information.blocks import centred
+from keras_msrl.information.inputs import varying
 from keras_msrl.information.regression import Regression
 from keras_msrl.tsp import features
 from keras_msrl.tsp.columns import Column
@@ -25,12 +26,18 @@ MAX_PAIRED_FEATURES = 2000
 class Evidence:
     """All p-values are logarithms, and allow for the many products that were tried."""
 
-    def __init__(self, y: list[Column], regression: Regression) -> None:
-        self._regression, self._n_rows = regression, len(y[0].codes)
+    def __init__(self, freed: list[Column], regression: Regression) -> None:
+        """`freed` are y's columns, as `regression.freed` returns them."""
+        self._regression, self._n_rows = regression, len(freed[0].codes)
         self._cells = regression.blocks
-        freed = [regression.freed(column) for column in y]
         self._plain_y = self._left_of(features.straight(freed))
         self._y = np.hstack([self._plain_y, self._left_of(_curves(freed))])
+
+    @classmethod
+    def about(cls, y: list[Column], given: list[Column]) -> "Evidence":
+        y = varying(y)
+        regression = Regression(varying(given), y)
+        return cls([regression.freed(column) for column in y], regression)
 
     def of_each(self, x: list[Column]) -> np.ndarray:
         """For each column: in a line, in any smooth way, or in a way that `given` modifies."""
@@ -94,6 +101,11 @@ class Evidence:
             energies[1] / np.maximum(cells.sizes - 1, 1, dtype=np.float32)[:, None]
         )
         return np.abs(x.T @ y) / np.sqrt(np.maximum(by_rows, by_blocks) + 1e-30)
+
+
+def pvalue_of(log_pvalue: float) -> float:
+    """Never exactly 0."""
+    return float(np.clip(np.exp(log_pvalue), np.finfo(float).tiny, 1))
 
 
 def log_p_of_best(scores: np.ndarray) -> float:

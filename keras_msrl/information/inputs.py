@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_msrl.data.columns import as_table, kind_of, names_of, to_labels, to_numbers
-from keras_msrl.tsp.columns import MAX_COLUMNS, Column, read_columns
+from keras_msrl.data.columns import as_table, kind_of, to_labels, to_numbers
+from keras_msrl.tsp.columns import MAX_COLUMNS, Column, Scale
 
 MAX_GIVEN_COLUMNS = 200
 MIN_DISTINCT = 20
@@ -74,12 +74,9 @@ def _read_side(data: Any, argument: str, most_columns: float) -> list[Column]:
         raise ValueError(
             f"`{argument}` may have at most {most_columns:,} columns. Received shape: {table.shape}"
         )
-    names = names_of(table) or [str(at) for at in range(table.shape[1])]
     if isinstance(table, np.ndarray):
-        columns = map(_of_numbers, table.T)
-    else:
-        columns = map(_of_series, (values for _, values in table.items()))
-    return [replace(column, name=name) for column, name in zip(columns, names, strict=True)]
+        return [_of_numbers(numbers) for numbers in table.T]
+    return [_of_series(values) for _, values in table.items()]
 
 
 def _of_series(values: pd.Series) -> Column:
@@ -90,8 +87,7 @@ def _of_series(values: pd.Series) -> Column:
     if kind_of(values) != "category":
         return _of_numbers(to_numbers(values))
     positions, labels = to_labels(values)
-    (distinct,) = read_columns(np.array(labels), "labels")
-    return Column("", distinct.codes, distinct.values, "labels").take(positions)
+    return Column.of(np.array(labels), "labels").take(positions)
 
 
 def _of_numbers(numbers: np.ndarray) -> Column:
@@ -101,5 +97,5 @@ def _of_numbers(numbers: np.ndarray) -> Column:
     is_gap = np.isnan(numbers)
     # Infinities keep their rank, and make way for the gaps.
     ranked = np.where(is_gap, -np.inf, np.nan_to_num(numbers))
-    scale: Any = "ranks" if np.isinf(numbers).any() else "numbers"
+    scale: Scale = "ranks" if np.isinf(numbers).any() else "numbers"
     return replace(Column.of(ranked, scale), has_gaps=bool(is_gap.any()))

@@ -7,6 +7,7 @@ from keras_msrl._utils.forks import refuse_forked_child
 from keras_msrl.data.dataset import Dataset
 from keras_msrl.data.rows import as_rows
 from keras_msrl.fitting.settings import Settings
+from keras_msrl.information.regression import FEW_VALUES
 from keras_msrl.prediction.significance import verdict_withheld
 from keras_msrl.tsp.columns import Column, Sample
 from keras_msrl.tsp.features import normal_scores
@@ -16,7 +17,6 @@ MIN_ROWS, MAX_ROWS = 1000, 200_000
 LONG_FIT_ROWS, MAX_STEPS = 5000, 3000  # With more rows, the default fit would take a minute.
 MIN_COLUMNS = 8
 MAX_CLASSES = 200
-FEW_VALUES = 16
 WORTH_LEARNING = 0.08  # In nats.
 
 

@@ -14,9 +14,9 @@ from keras_msrl.information.conditional import (
     sample_sides,
 )
 from keras_msrl.information.contrast import read_thoroughly
-from keras_msrl.information.evidence import Evidence
+from keras_msrl.information.evidence import Evidence, pvalue_of
 from keras_msrl.information.inputs import MAX_GIVEN_COLUMNS, read_sides, varying
-from keras_msrl.information.regression import Regression, is_measurement
+from keras_msrl.information.regression import is_measurement
 from keras_msrl.tsp.columns import Column, Sample
 from keras_msrl.tsp.reduction import read_best
 
@@ -56,8 +56,7 @@ def score_each(X: Any, y: Any, given: Any, seed: int | None) -> tuple[np.ndarray
     """What each column alone adds to `given`, in nats, and its p-value."""
     x, target, known = sample_sides(seed, *read_sides(MAX_CANDIDATES, X=X, y=y, given=given))
     nats, pvalues, tested = np.zeros(len(x)), np.ones(len(x)), [len(c.values) > 1 for c in x]
-    evidence = Evidence(varying(target), Regression(varying(known), varying(target)))
-    pvalues[tested] = np.clip(np.exp(evidence.of_each(varying(x))), np.finfo(float).tiny, 1)
+    pvalues[tested] = list(map(pvalue_of, Evidence.about(target, known).of_each(varying(x))))
     for at in np.flatnonzero(pvalues < FALSE_ALARM_RATE):
         nats[at] = Conditioned([x[at]], target, known).read().information
     return nats, pvalues
@@ -68,11 +67,11 @@ def search(
     x: list[Column], y: list[Column], given: list[Column], alpha: float, most: int
 ) -> dict[int, float]:
     """Positions in `x` with their p-values. Columns enter alone or in pairs, and may leave."""
-    y, given = varying(y), varying(given)
+    y = varying(y)
     candidates = [at for at, column in enumerate(x) if y and len(column.values) > 1]
 
     def beyond(positions: list[int]) -> Evidence:
-        return Evidence(y, Regression(given + [x[at] for at in positions], y))
+        return Evidence.about(y, given + [x[at] for at in positions])
 
     # Half of `alpha` goes to single columns, and half to pairs.
     least, tries = np.log(alpha / 2), np.log(max(len(candidates), 1))
@@ -92,7 +91,7 @@ def search(
         found[at] = beyond([other for other in chosen if other != at]).of_each([x[at]])[0] + tries
         if found[at] >= np.log(alpha):
             chosen.remove(at)
-    return {at: max(float(np.exp(found[at])), float(np.finfo(float).tiny)) for at in chosen}
+    return {at: pvalue_of(found[at]) for at in chosen}
 
 
 def added_nats(

@@ -29,6 +29,7 @@ class Departures(NamedTuple):
     def of(cls, xp: Namespace, schema: Schema, values: Sequence[Values]) -> "Departures":
         excess, small, gaps, unknown = [], [], [], []
         ranges = schema.checked_novelty().ranges
+        has_floors = any(own.floors.any() for own in ranges)
         for encoding, own, seen in zip(
             schema.watched, ranges, schema.of_watched(values), strict=True
         ):
@@ -38,17 +39,16 @@ class Departures(NamedTuple):
                 filled, least = encoding.filled(xp, seen.numbers), FLOORS_OF_SMALL * own.floors
                 standard = encoding.standard(filled)
                 excess.append(standard - encoding.bounded(xp, standard))
-                short = least - xp.minimum(xp.maximum(filled, 0 * least), least)
-                small.append(xp.clip(short / np.where(least > 0, least / 2, 1), 0, 1))
+                if has_floors:
+                    short = least - xp.minimum(xp.maximum(filled, 0 * least), least)
+                    small.append(xp.clip(short / np.where(least > 0, least / 2, 1), 0, 1))
                 gaps.append(xp.where(xp.isnan(seen.numbers), least * 0 + 1, xp.zeros_like(filled)))
         is_blank = xp.concatenate(gaps + unknown, axis=1)
         if not excess:
             return cls(is_blank)
         signed = xp.concatenate(excess, axis=1)
         beyond = xp.clip(xp.concatenate([-signed, signed], axis=1), 0, LARGEST)
-        if not any(own.floors.any() for own in ranges):
-            return cls(is_blank, beyond)
-        return cls(is_blank, beyond, xp.concatenate(small, axis=1))
+        return cls(is_blank, beyond, xp.concatenate(small, axis=1) if small else None)
 
 
 @record

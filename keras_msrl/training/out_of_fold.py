@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
 import keras
 import numpy as np
@@ -52,7 +52,7 @@ class Blender:
         self._linear = linear if critic.is_free else None  # Else the read-out has other targets.
         features = formulas.joined(np, list(left_out.batch.inputs.values()))
         assert left_out.rows.folds is not None
-        self._by_member = partial(by_member, features=features, folds=left_out.rows.folds)
+        self._features, self._folds = features, left_out.rows.folds
         self._batch = left_out.batch._replace(inputs={})
         self._likelihood = Likelihood(response, left_out.batch)
         self._sharpness = SHARPNESS if response.classes else np.ones(1)
@@ -60,8 +60,10 @@ class Blender:
         of_classes = (np.eye(count) - 1 / count for count in response.layout.classes)
         if linear is not None:
             self._centring = block_diag(np.eye(len(response.grids)), *of_classes)
-            self._scores = self._by_member(
-                lambda at, own: formulas.affine(np, linear.weights[at], own.T).T
+            self._scores = by_member(
+                lambda at, own: formulas.affine(np, linear.weights[at], own.T).T,
+                features,
+                self._folds,
             ).T
         self._updated: Batch | None = None
 
@@ -73,7 +75,7 @@ class Blender:
         if self._updated is None:
             network = replace(self._representer.network(np, keras.Variable.numpy), blend=None)
             with one_blas_thread:
-                outputs = self._by_member(lambda at, own: network.member(at).in_chunks(own)).T
+                outputs = network.out_of_fold(self._features, self._folds).T
                 if self._linear is not None:
                     outputs = self._blended(outputs, self._linear)
             self._updated = self._with_outputs(outputs)

@@ -10,6 +10,8 @@ import numpy as np
 MAX_ROWS = 500_000_000
 MAX_COLUMNS = 1000
 
+Scale = Literal["labels", "ranks", "numbers"]
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
@@ -22,11 +24,11 @@ class Column:
     name: str
     codes: np.ndarray
     values: np.ndarray
-    scale: Literal["labels", "ranks", "numbers"] = "ranks"
+    scale: Scale = "ranks"
     has_gaps: bool = False  # Code 0 then stands for a gap.
 
     @classmethod
-    def of(cls, numbers: np.ndarray, scale: Literal["ranks", "numbers"] = "ranks") -> "Column":
+    def of(cls, numbers: np.ndarray, scale: Scale = "ranks") -> "Column":
         values, codes = _rank(numbers)
         return cls("", codes, values, scale)
 
