@@ -20,6 +20,7 @@ from keras_msrl.information.evidence import Evidence
 from keras_msrl.information.inputs import varying
 from keras_msrl.information.regression import Regression
 from keras_msrl.information.selection import added_nats, search
+from keras_msrl.prediction.member_maps import MemberMaps
 from keras_msrl.prediction.predictor import Predictor
 from keras_msrl.prediction.shuffling import Shuffler
 from keras_msrl.prediction.table_network import TableNetwork
@@ -88,6 +89,7 @@ class Diagnosis:
             )
         outputs = self._network.out_of_fold(self._features, self._rows.folds)
         self._latent = predictor.from_outputs(np, outputs, [])
+        self._calibrated = MemberMaps.of(predictor, self._features)
 
     @one_blas_thread
     def sufficiency(self, tolerance: float = TOLERANCE) -> Sufficiency:
@@ -113,7 +115,7 @@ class Diagnosis:
 
     @one_blas_thread
     def coordinates(self) -> pd.DataFrame:
-        r = self._predictor.calibrated(np, self._latent)
+        r = self._calibrated(self._latent, self._rows.folds)
         nats, roles = np.zeros(r.shape[1]), [[] for _ in r.T]  # type: ignore[var-annotated]
         for names, y, (coordinates, context) in self._views(r, self._context):
             chosen = list(search(coordinates, y, context, ALPHA, MAX_COORDINATES))
@@ -160,10 +162,10 @@ class Diagnosis:
         with_shuffled = Shuffler(self._network, self._features[rows], folds)
         order = np.random.default_rng(self._seed).permutation(len(rows))
         owners = np.array(predictor.schema.encodings[0].owners[0])
-        r, moves = predictor.calibrated(np, self._latent[rows]), {}
+        r, moves = self._calibrated(self._latent[rows], folds), {}
         for name in dict.fromkeys(owners.tolist()):
             outputs = with_shuffled(np.flatnonzero(owners == name), order)
-            moved = predictor.calibrated(np, predictor.from_outputs(np, outputs, []))
+            moved = self._calibrated(predictor.from_outputs(np, outputs, []), folds)
             moves[name] = np.mean((moved - r) ** 2, axis=0)
         frame = pd.DataFrame(moves, index=range(r.shape[1]))
         return [

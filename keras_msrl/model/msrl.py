@@ -437,10 +437,8 @@ class MSRL(keras.Model):
 
     def held_out(self) -> tuple[np.ndarray, Rows] | None:
         """During a `fit` with held-out rows: R on a sample of them, and that sample."""
-        if not (sample := self._state.finaliser and self._state.finaliser.held_out()):
-            return None
-        predictor = self.predictor()
-        return predictor.calibrated(np, predictor.critic_inputs_of(sample.batch)), sample.rows
+        finaliser = self._state.finaliser
+        return None if finaliser is None else finaliser.held_out()
 
     def make_train_function(self, force: bool = False) -> Steps:
         if force or self.train_function is None:

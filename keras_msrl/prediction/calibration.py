@@ -75,17 +75,18 @@ def follow_reference(
     dim = latent.shape[1]
     centre, rotation = np.zeros(dim), np.eye(dim) if turn is None else turn
     if not is_spherical:
-        # Triangular factors keep the direction of the first coordinate, the most useful one.
-        own, wanted = (
-            np.linalg.cholesky(_covariance(each)).T for each in (latent @ rotation, bank)
-        )
-        centre, rotation = latent.mean(axis=0), rotation @ np.linalg.solve(own, wanted)
+        centre, rotation = latent.mean(axis=0), rotation @ triangular_map(latent @ rotation, bank)
     aligned = (latent - centre) @ rotation
     mixture = learn_mixture_map(aligned, pieces, 3 * blur) if pieces else None
     partial = Calibration(centre, rotation, None, quantiles, is_spherical, mixture)
     return replace(
         partial, knots=_as_knots(np.quantile(partial.bounded(aligned, blur), LEVELS, axis=0).T)
     )
+
+
+def triangular_map(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """To the covariance of `wanted`. It keeps the direction of the first, most useful axis."""
+    return np.linalg.solve(*(np.linalg.cholesky(_covariance(each)).T for each in (values, wanted)))
 
 
 def follow_earlier(

@@ -7,8 +7,10 @@ import numpy as np
 from keras_msrl._utils.blas import one_blas_thread
 from keras_msrl.data.columns import sample_rows
 from keras_msrl.data.responses import slices
+from keras_msrl.data.rows import Rows
 from keras_msrl.data.weights import draw_in_proportion, unless_equal
 from keras_msrl.layers.final_map import FinalMap
+from keras_msrl.prediction import formulas
 from keras_msrl.prediction.calibration import (
     BLUR,
     FINE_BLUR,
@@ -17,6 +19,7 @@ from keras_msrl.prediction.calibration import (
     follow_reference,
     order_by_usefulness,
 )
+from keras_msrl.prediction.member_maps import MemberMaps
 from keras_msrl.prediction.predictor import Predictor
 from keras_msrl.prediction.table_network import TableNetwork
 from keras_msrl.training.law_tuning import LawTuner
@@ -76,8 +79,17 @@ class Finaliser:
         if self._blender is not None:
             self._blender.update()
 
-    def held_out(self) -> Encoded | None:
-        return self._law.held_out()
+    def held_out(self) -> tuple[np.ndarray, Rows] | None:
+        """R on a sample of the held-out rows, and that sample."""
+        if (sample := self._law.held_out()) is None:
+            return None
+        self.update()
+        predictor = self._predictor()
+        inputs = predictor.critic_inputs_of(sample.batch)
+        if sample.batch.outputs is None:
+            return predictor.calibrated(np, inputs), sample.rows
+        features = formulas.joined(np, list(self._training.batch.inputs.values()))
+        return MemberMaps.of(predictor, features)(inputs, sample.rows.folds), sample.rows
 
     @one_blas_thread
     def update(self, *, calibrate: bool = True) -> None:

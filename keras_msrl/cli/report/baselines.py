@@ -18,7 +18,6 @@ from keras_msrl.data.columns import to_numbers
 from keras_msrl.data.grid import Grid
 from keras_msrl.data.responses import Classes, Response, plain_labels
 from keras_msrl.data.weights import draw_in_proportion, or_ones
-from keras_msrl.prediction.table_network import TableNetwork
 
 ALL_COLUMNS, TREES, CONSTANT = (
     "All columns + linear",
@@ -57,9 +56,9 @@ def _predict_all(trial: Trial) -> dict[str, dict[str, Baseline]]:
     response, features = trial.predictor.schema.response, trial.known.features
     dim = min(trial.predictor.dim, np.linalg.matrix_rank(features - features.mean(axis=0)))
     found: dict[str, dict[str, Baseline]] = {name: {} for name in response.names}
-    for network, trained, tested in trial.splits():
+    for member, trained, tested in trial.splits():
         known = trial.known.take(trained)
-        for method, old_inputs, new_inputs in _inputs(trial, network, known, tested, dim):
+        for method, old_inputs, new_inputs in _inputs(trial, member, known, tested, dim):
             for name, summary in zip(response.names, response.summaries, strict=True):
                 has_many = isinstance(summary, Classes) and len(summary.labels) > MAX_TREE_CLASSES
                 if method == TREES and has_many:
@@ -72,7 +71,7 @@ def _predict_all(trial: Trial) -> dict[str, dict[str, Baseline]]:
 
 
 def _inputs(
-    trial: Trial, network: TableNetwork, known: Part, tested: np.ndarray, dim: int
+    trial: Trial, member: int | None, known: Part, tested: np.ndarray, dim: int
 ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """What each method sees: of training rows, and of test rows."""
     predictor, old, new = (
@@ -80,7 +79,7 @@ def _inputs(
         known.features.astype(float),
         trial.test.features[tested].astype(float),
     )
-    r, new_r = (predictor.calibrated(np, trial.latent(network, own)) for own in (old, new))
+    r, new_r = (trial.representation_by(member, own) for own in (old, new))
     yield "MSRL + linear", r, new_r
     new = trial.unbounded_features[tested].astype(float)
     if dim:

@@ -16,6 +16,7 @@ from keras_msrl.data.responses import Response, is_present
 from keras_msrl.data.rows import Rows, as_rows
 from keras_msrl.data.splits import member_folds, with_units
 from keras_msrl.prediction.conditional import Conditional
+from keras_msrl.prediction.member_maps import MemberMaps
 from keras_msrl.prediction.predictor import Predictor
 from keras_msrl.prediction.table_network import TableNetwork
 
@@ -84,21 +85,27 @@ class Trial:
 
     @property
     def representation(self) -> np.ndarray:
-        return self.predictor.calibrated(np, self._latent)
+        return self._calibrated(self._latent, self.test.rows.folds)
 
-    def splits(self) -> Iterator[tuple[TableNetwork, np.ndarray, np.ndarray]]:
-        """A network, the known rows that it trained on, and the test rows that it predicts."""
-        network, folds = self._network, self.test.rows.folds
+    def splits(self) -> Iterator[tuple[int | None, np.ndarray, np.ndarray]]:
+        """A member or None for all, the known rows that it trained on, and its test rows."""
+        folds = self.test.rows.folds
         if folds is None:
-            yield network, np.arange(len(self.known.rows)), np.arange(len(self.test.rows))
+            yield None, np.arange(len(self.known.rows)), np.arange(len(self.test.rows))
             return
         for fold in np.unique(folds):
-            trained = np.flatnonzero(self.known.rows.folds != fold)
-            yield network.member(fold), trained, np.flatnonzero(folds == fold)
+            yield fold, np.flatnonzero(self.known.rows.folds != fold), np.flatnonzero(folds == fold)
 
     @one_blas_thread
-    def latent(self, network: TableNetwork, features: np.ndarray) -> np.ndarray:
-        return self.predictor.from_outputs(np, network.in_chunks(features), [])
+    def representation_by(self, member: int | None, features: np.ndarray) -> np.ndarray:
+        network = self._network if member is None else self._network.member(member)
+        latent = self.predictor.from_outputs(np, network.in_chunks(features), [])
+        return self._calibrated(latent, member)
+
+    @cached_property
+    @one_blas_thread
+    def _calibrated(self) -> MemberMaps:
+        return MemberMaps.of(self.predictor, self.known.features)
 
     @property
     def _network(self) -> TableNetwork:
