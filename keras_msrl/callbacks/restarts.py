@@ -59,7 +59,7 @@ def fit_best(
     check_class_weight(rows, class_weight)
     held_out = None if validation_data is None else as_validation(validation_data, class_weight)
     if steps is None:
-        steps = default_steps(len(rows), model.members_for(len(rows)))
+        steps = default_steps(rows.total, model.members_for(rows.total))
     steps = check_count("steps", steps)
     # Whole half blocks, so that a compiled call is not spent on a few steps.
     steps_per_epoch = min(steps, STEP_UNIT * max(1, round(steps / CHECKS / STEP_UNIT)))

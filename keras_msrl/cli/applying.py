@@ -1,6 +1,5 @@
 """`msrl transform`, `predict` and `export`: using a result folder."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,17 +8,15 @@ import click
 import numpy as np
 import pandas as pd
 
-from keras_msrl.cli.console import progress
+from keras_msrl.cli.folders import each_part
 from keras_msrl.cli.outputs import MODEL, check_free, check_not_input
 from keras_msrl.cli.report.forecasts import Chances, forecast
-from keras_msrl.cli.study import known_labels, read_columns
+from keras_msrl.cli.study import known_columns, known_labels
 from keras_msrl.estimators.base import Estimator, load
 from keras_msrl.tables import check_output_format, read_table
-from keras_msrl.tables.layout import NoRowsError
 from keras_msrl.tables.parts import parts_of
 from keras_msrl.tables.writing import write_parts
 
-PROGRESS_SECONDS = 5.0
 NamedColumns = Iterator[tuple[str, np.ndarray]]
 
 
@@ -64,21 +61,11 @@ def write_rows(
     estimator, counts = load_result(folder), []
 
     def frames() -> Iterator[pd.DataFrame]:
-        shown = time.monotonic()
-        for done, part in enumerate(parts, start=1):
-            try:
-                frame = _rows_for(compute, estimator, part, keep, reading)
-            except ValueError as error:
-                if len(parts) > 1 and isinstance(error.__cause__, NoRowsError):
-                    continue  # A program that writes parts may leave some empty.
-                raise
+        for frame in each_part(
+            table, lambda part: _rows_for(compute, estimator, part, keep, reading)
+        ):
             counts.append(len(frame))
             yield frame
-            if time.monotonic() > shown + PROGRESS_SECONDS:
-                shown = time.monotonic()
-                progress(f"{sum(counts):,} rows, from {done:,} of {len(parts):,} parts")
-        if not counts:
-            raise ValueError(f"No part of {table} has a row.")
 
     write_parts(frames(), out)
     click.echo(f"Wrote {sum(counts):,} rows to {out}")
@@ -96,7 +83,8 @@ def _rows_for(
         keys = read_table(table, columns=keep, required=keep, text_columns=keep, **reading)
         columns = {name: keys[name] for name in keep}
     (encoding,) = estimator.predictor_.schema.encodings
-    x = read_columns(table, reading, [own.name for own in encoding.columns], known_labels(encoding))
+    known = known_columns([own.name for own in encoding.columns], known_labels(encoding))
+    x = read_table(table, **reading | known)
     try:
         computed = list(compute(estimator, x))
     except ValueError as error:

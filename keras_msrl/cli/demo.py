@@ -9,8 +9,8 @@ from sklearn.datasets import load_digits
 
 from keras_msrl.cli import outputs
 from keras_msrl.cli.holdout import Parts
+from keras_msrl.cli.labelled import Labelled
 from keras_msrl.cli.report.findings import Source
-from keras_msrl.cli.study import Study
 from keras_msrl.cli.training import make_estimator, write_result
 from keras_msrl.data.splits import assign_folds
 
@@ -22,12 +22,12 @@ def run_demo(out: Path, seed: int, max_steps: int | None, overwrite: bool) -> No
     overwrite = overwrite or _is_earlier_demo(out)
     outputs.check_result_folder(out, overwrite)
     x, y = load_digits(return_X_y=True, as_frame=True)
-    study, kinds = Study(TABLE, x, y.to_frame("digit"), None, 0, {}), ["categorical"]
+    rows, kinds = Labelled(x, y.to_frame("digit")), ["categorical"]
     click.echo(f"{TABLE}: {len(x):,} images of {x.shape[1]} pixels, to be reduced to 2 numbers")
     estimator = make_estimator(kinds, n_components=2, max_steps=max_steps, random_state=seed)
     # A fifth is set aside, so that the figures are those of the whole model.
     is_test = assign_folds(np.arange(len(y)), 5, np.random.default_rng(seed), y.to_numpy()) == 0
-    parts = Parts(study.rows.take(~is_test), None, None, study.rows.take(is_test))
+    parts = Parts(rows.take(~is_test), None, None, rows.take(is_test))
     write_result(estimator, parts, Source(TABLE, None, 0, {}), out, overwrite)
 
     from keras_msrl.exporting import onnx_file

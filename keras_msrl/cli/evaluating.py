@@ -1,7 +1,7 @@
 """`msrl evaluate`: the report's figures on a new labelled table, and the drift of each column."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,19 @@ import pandas as pd
 
 from keras_msrl._utils.files import atomic_path
 from keras_msrl.cli.applying import load_result
+from keras_msrl.cli.console import progress
+from keras_msrl.cli.folders import paced
 from keras_msrl.cli.outputs import METRICS, MODEL, check_free, check_not_input
 from keras_msrl.cli.report.baselines import constant_guesses
+from keras_msrl.cli.report.pooling import Piece, pooled
 from keras_msrl.cli.report.quality import measure_quality
 from keras_msrl.cli.report.trial import Part
 from keras_msrl.cli.study import read_for
 from keras_msrl.data.rows import Rows, as_rows
-from keras_msrl.data.schema import Schema
+from keras_msrl.data.weights import or_ones
+from keras_msrl.prediction.predictor import Predictor
 from keras_msrl.prediction.shift import Shift, warn_of_shifts
+from keras_msrl.tables.parts import parts_of
 
 NOVEL = 0.99
 MAX_LISTED_COLUMNS = 25
@@ -33,25 +38,24 @@ def run_evaluate(
     reading: dict[str, Any],
 ) -> None:
     if out is not None:
-        check_not_input(out, table, folder, folder / MODEL, folder / METRICS)
+        check_not_input(out, *parts_of(table), folder, folder / MODEL, folder / METRICS)
         check_free(out, overwrite)
     predictor = load_result(folder).predictor_
-    schema, response = predictor.schema, predictor.schema.response
-    study = read_for(schema, table, reading, weight)
-    rows = as_rows(*study.rows)
-    guesses = constant_guesses(response, len(rows))
-    part = Part(rows, np.empty((len(rows), 0)), response)
-    targets = measure_quality(predictor.conditional(rows.x), part, predictor.dim, guesses)
-    click.echo(f"{study.name}: {len(rows):,} rows")
-    if study.rows_without_target:
-        click.echo(f"  Rows left out for lack of a target: {study.rows_without_target:,}")
+    study = read_for(predictor.schema, table, reading, weight)
+    intake, tally = study.intake, _Tally(predictor, study.name)
+    for done, is_due in paced(len(intake.samples)):
+        if is_due:
+            progress(f"Tested {done / len(intake.samples):.0%} of {intake.rows:,} rows")
+        tally.add(as_rows(*(study.of(intake.samples[done]) if done else study).rows))
+    targets = {name: pooled(pieces) for name, pieces in tally.pieces.items()}
+    click.echo(f"{study.name}: {intake.rows:,} rows")
+    if intake.rows_without_target:
+        click.echo(f"  Rows left out for lack of a target: {intake.rows_without_target:,}")
     for name, quality in targets.items():
         click.echo(f"\n{name}:\n{quality.table().to_string(index=False)}\n{quality.note()}")
-    found = {"rows": len(rows), "targets": {name: asdict(own) for name, own in targets.items()}}
-    if schema.novelty is not None:  # A model of format 1 knows nothing of its columns' past.
-        warn_of_shifts(response, rows, schema.novelty.marginals[0].rows, study.name)
-        novel = float(np.average(predictor.novelty(rows.x) > NOVEL, weights=rows.weight))
-        drift = _drift(schema, rows)
+    found = {"rows": intake.rows, "targets": {name: asdict(own) for name, own in targets.items()}}
+    if tally.masses:
+        drift, novel = tally.drift(), tally.novel_mass / tally.mass
         _show(drift, novel)
         found |= {"novel_share": novel, "drift": drift.to_dict("index")}
     if out is not None:
@@ -59,20 +63,52 @@ def run_evaluate(
             scratch.write_text(json.dumps(found, indent=2, ensure_ascii=False) + "\n", "utf-8")
 
 
-def _drift(schema: Schema, rows: Rows) -> pd.DataFrame:
-    """By column, the most changed first."""
-    (marginals,), (encoding,) = schema.checked_novelty().marginals, schema.watched
-    (values,), columns = schema.read(schema.select(rows.x).gathered()), {}
-    for name, found in marginals.shares_of(encoding, values, rows.weight).items():
-        wanted = marginals.shares[name]
-        shift = Shift.between(found, wanted, rows.independent_count)
-        columns[name] = {
-            "moved_share": np.abs(found - wanted).sum() / 2,
-            "p_value": shift.p_value(marginals.rows),
-            "has_drifted": shift.is_notable(marginals.rows),
-        }
-    frame = pd.DataFrame.from_dict(columns, orient="index")
-    return frame.sort_values("moved_share", ascending=False, kind="stable")
+@dataclass
+class _Tally:
+    """Over the samples of one table."""
+
+    predictor: Predictor
+    table: str
+    pieces: dict[str, list[Piece]] = field(default_factory=dict)  # By target.
+    masses: dict[str, np.ndarray] = field(default_factory=dict)  # Of each column's groups.
+    mass: float = 0.0
+    novel_mass: float = 0.0
+    independent_rows: float = 0.0
+
+    def add(self, rows: Rows) -> None:
+        predictor, schema = self.predictor, self.predictor.schema
+        part = Part(rows, np.empty((len(rows), 0)), schema.response)
+        law, guesses = predictor.conditional(rows.x), constant_guesses(schema.response, len(rows))
+        for name, quality in measure_quality(law, part, predictor.dim, guesses).items():
+            self.pieces.setdefault(name, []).append(Piece.of(quality, part.labelled, name))
+        if schema.novelty is None:  # A model of format 1 knows nothing of its columns' past.
+            return
+        (marginals,), (encoding,) = schema.novelty.marginals, schema.watched
+        if not self.masses:
+            warn_of_shifts(schema.response, rows, marginals.rows, self.table)
+        weight, (values,) = (
+            or_ones(rows.weight, len(rows)),
+            schema.read(schema.select(rows.x).gathered()),
+        )
+        for name, shares in marginals.shares_of(encoding, values, weight).items():
+            self.masses[name] = self.masses.get(name, 0) + shares * weight.sum()
+        self.novel_mass += float(weight @ (predictor.novelty(rows.x) > NOVEL))
+        self.mass += float(weight.sum())
+        self.independent_rows += rows.independent_count
+
+    def drift(self) -> pd.DataFrame:
+        """By column, the most changed first."""
+        (marginals,), columns = self.predictor.schema.checked_novelty().marginals, {}
+        for name, masses in self.masses.items():
+            found, wanted = masses / self.mass, marginals.shares[name]
+            shift = Shift.between(found, wanted, self.independent_rows)
+            columns[name] = {
+                "moved_share": np.abs(found - wanted).sum() / 2,
+                "p_value": shift.p_value(marginals.rows),
+                "has_drifted": shift.is_notable(marginals.rows),
+            }
+        frame = pd.DataFrame.from_dict(columns, orient="index")
+        return frame.sort_values("moved_share", ascending=False, kind="stable")
 
 
 def _show(drift: pd.DataFrame, novel: float) -> None:

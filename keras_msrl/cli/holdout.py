@@ -9,7 +9,7 @@ from keras_msrl.cli.backtest import Backtest, plan_backtest
 from keras_msrl.cli.labelled import Labelled
 from keras_msrl.cli.study import Study
 from keras_msrl.data.learn_response import choose_kinds
-from keras_msrl.data.rows import as_rows
+from keras_msrl.data.rows import Rest, as_rows
 from keras_msrl.data.splits import assign_folds, with_units
 
 MIN_ROWS = 20
@@ -22,6 +22,11 @@ class Parts:
     validation: Labelled | None  # If None, the members' folds stop the training.
     test: Labelled | None  # If None, those folds test it.
     backtest: Backtest | None = None  # If there is one, it gives the figures in their place.
+    rest: Rest | None = None  # More rows that train, if `training` is a sample.
+
+    @property
+    def training_rows(self) -> int:
+        return len(self.training.x) + (self.rest.rows if self.rest else 0)
 
 
 def divide_rows(study: Study, kinds: list[str], validation: Study | None, seed: int) -> Parts:
@@ -32,13 +37,13 @@ def divide_rows(study: Study, kinds: list[str], validation: Study | None, seed: 
             f"least {MIN_ROWS}."
         )
     choose_kinds(study.y, kinds)  # Refuses a target that cannot be learned, before the wait.
-    groups = study.people if study.groups is None else study.groups
+    groups, rest = study.kept_together, study.rest(kinds)
     if validation is None:
         if study.groups is not None and study.groups.nunique(dropna=False) < 3:
             raise ValueError(
                 "--group needs at least 3 groups, so that each can be left out in turn."
             )
-        return Parts(study.rows, groups, None, None, plan_backtest(study.rows, groups, kinds))
+        return Parts(study.rows, groups, None, None, plan_backtest(study.rows, groups, kinds), rest)
     units = validation.x.index if validation.groups is None else validation.groups
     if units.nunique(dropna=False) < 2:
         what = "rows with a target" if validation.groups is None else "groups"
@@ -47,4 +52,4 @@ def divide_rows(study: Study, kinds: list[str], validation: Study | None, seed: 
     assert linked is not None
     is_test = assign_folds(linked, 2, np.random.default_rng(seed)) == 0
     stopping, test = validation.rows.take(~is_test), validation.rows.take(is_test)
-    return Parts(study.rows, groups, stopping, test)
+    return Parts(study.rows, groups, stopping, test, rest=rest)

@@ -18,20 +18,23 @@ def has_identifier_name(name: str) -> bool:
     return _ID_NAME.search(name) is not None
 
 
-def is_row_id(values: pd.Series) -> bool:
+def is_row_id(values: pd.Series, share: float = 1.0) -> bool:
     """Nearly every row has its own text, or its own whole number that counts or is named an id.
 
-    A measurement with so few possible values would repeat some of them.
+    A measurement with so few possible values would repeat some of them. The values may be a random
+    `share` of the table's, which has as many times fewer repeats.
     """
     name, present = str(values.name), values.dropna()
-    if len(present) < MIN_ROWS or present.nunique() < DISTINCT_SHARE * len(present):
+    if len(present) < MIN_ROWS or present.nunique() < (1 - share * (1 - DISTINCT_SHARE)) * len(
+        present
+    ):
         return False
     if kind_of(present) == "category":
         return True
     if not is_whole(present):
         return False
     most_step = 5 if present.is_monotonic_increasing else 1.25
-    counts_rows = float(present.max()) - float(present.min()) < most_step * len(present)
+    counts_rows = float(present.max()) - float(present.min()) < most_step * len(present) / share
     return counts_rows or has_identifier_name(name) or _ROW_NAME.fullmatch(name) is not None
 
 

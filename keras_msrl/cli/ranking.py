@@ -32,8 +32,10 @@ def run_mi(
                 f"{name!r} is both --given and --{'drop' if name in drop else 'target'}."
             )
     study = read_study(table, reading, targets, drop, categorical, use=given)
+    if study.is_sample:
+        progress(f"Using a random {len(study.x):,} of {study.intake.rows:,} rows.")
     is_complete = study.y.notna().all(axis="columns")
-    if lacking := study.rows_without_target + (~is_complete).sum():
+    if lacking := study.intake.rows_without_target + (~is_complete).sum():
         progress(f"Rows left out for lack of a target: {lacking:,}")
     if not is_complete.any():
         raise ValueError(f"{table.name} has no row with a value in {' and '.join(targets)}.")
@@ -45,7 +47,7 @@ def run_mi(
     if x.columns.empty:
         raise ValueError(f"{table.name} has no column left besides the target and --given.")
     for name, values in x.items():
-        if is_row_id(values):
+        if is_row_id(values, len(values) / study.intake.rows):
             warnings.warn(f"column {name!r} looks like a row id.", stacklevel=2)
     if select:
         lines = select_columns(x, study.y, seed, given=known).reset_index()

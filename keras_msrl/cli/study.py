@@ -1,9 +1,7 @@
 """A table divided into predictors, targets and groups, with an account of how it was read."""
 
-import math
 import warnings
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,35 +13,92 @@ from keras_msrl.cli.identifiers import (
     is_row_id,
     is_whole,
 )
+from keras_msrl.cli.intake import Intake
 from keras_msrl.cli.labelled import Labelled
 from keras_msrl.data.columns import kind_of
 from keras_msrl.data.encoding import Encoding
 from keras_msrl.data.learn_encoding import MIN_CATEGORY_ROWS
+from keras_msrl.data.learn_response import MAX_CLASSES
 from keras_msrl.data.people import MIN_PEOPLE, identifies_people
 from keras_msrl.data.responses import Classes
+from keras_msrl.data.rows import Rest
 from keras_msrl.data.schema import Schema
-from keras_msrl.tables import read_table
+from keras_msrl.tables.samples import joined
 
 
-@dataclass
 class Study:
-    """Only rows that have a target and, if there are weights, a weight above zero."""
+    """Of one `frame`: all the rows that `intake` has, or a random sample of them."""
 
-    name: str
-    x: pd.DataFrame
-    y: pd.DataFrame
-    groups: pd.Series | None
-    rows_without_target: int
-    left_out: dict[str, str]  # The reason for each column that is neither in `x` nor in `y`.
-    weights: pd.Series | None = None
-    rows_without_weight: int = 0
-    people: pd.Series | None = None  # Stands in for `groups`, in the training table alone.
+    def __init__(
+        self,
+        intake: Intake,
+        frame: pd.DataFrame,
+        targets: Sequence[str],
+        left_out: dict[str, str],
+    ) -> None:
+        self.intake, self.name, self._frame = intake, intake.name, frame
+        self.left_out = dict(left_out)  # The reason for each column that is not in `x` or `y`.
+        self.x = frame.drop(columns=[*targets, *left_out])
+        self.y = pd.DataFrame({name: _as_without_gaps(frame[name]) for name in targets})
+        self.groups, self.weights = (
+            None if (name := _named_by(option, left_out)) is None else frame[name]
+            for option in ("--group", "--weight")
+        )
+        self.people: pd.Series | None = None  # Stands in for `groups`, in training alone.
+        _check_predictors(self)
 
     @property
     def rows(self) -> Labelled:
         return Labelled(
             self.x, self.y, None if self.weights is None else self.weights.to_numpy(float)
         )
+
+    @property
+    def kept_together(self) -> pd.Series | None:
+        return self.people if self.groups is None else self.groups
+
+    @property
+    def is_sample(self) -> bool:
+        return len(self.intake.samples) > 1
+
+    def others(self) -> Iterator[pd.DataFrame]:
+        return (self.intake.samples[number] for number in range(1, len(self.intake.samples)))
+
+    def of(self, frame: pd.DataFrame) -> "Study":
+        return Study(self.intake, frame, list(self.y), self.left_out)
+
+    def with_every_label(self, targets: Sequence[str]) -> "Study":
+        """A sample gains one row for each value of these targets that it lacks."""
+        frame = self._frame
+        for other in self.others() if targets else ():
+            for name in targets:
+                is_new = other[name].notna() & ~other[name].isin(frame[name].unique())
+                if is_new.any():
+                    new = other[is_new].drop_duplicates(name).head(MAX_CLASSES)
+                    frame = joined([frame, new], list(frame)).reset_index(drop=True)
+            targets = [name for name in targets if frame[name].nunique() <= MAX_CLASSES]
+        return self if frame is self._frame else self.of(frame)
+
+    def rest(self, kinds: Sequence[str]) -> Rest | None:
+        """The other samples, as `Estimator.learn` takes them."""
+        if not self.is_sample:
+            return None
+        classes = {
+            name: dict(zip(self._frame[name], self.y[name], strict=True))
+            for name, kind in zip(self.y, kinds, strict=True)
+            if kind == "categorical" and self.y[name].dtype.kind not in "iub"
+        }
+
+        def load(number: int) -> tuple:
+            frame = self.intake.samples[number + 1]
+            y = self.of(frame).y.assign(**{n: frame[n].map(own) for n, own in classes.items()})
+            weight, groups = (
+                None if own is None else frame[own.name]
+                for own in (self.weights, self.kept_together)
+            )
+            return frame[list(self.x)], y.squeeze(axis="columns"), weight, groups
+
+        return Rest(self.intake.rows - len(self.x), len(self.intake.samples) - 1, load)
 
     def leave_out_unusable(self, use: Collection[str]) -> None:
         """Row ids would let a model read the order of the file, and empty columns say nothing."""
@@ -53,7 +108,7 @@ class Study:
             elif name in use:
                 if kind_of(values) == "category":  # The estimator's sign that it is wanted.
                     self.x[name] = values.astype("category")
-            elif is_row_id(values):
+            elif is_row_id(values, len(values) / self.intake.rows):
                 self.left_out[name] = "looks like a row id; --use keeps it"
             elif identifies_people(values):
                 self.left_out[name] = "identifies people; --use keeps it"
@@ -96,14 +151,12 @@ def read_study(
         if name in left_out or targets.count(name) > 1:
             raise ValueError(f"{name!r} is both --target and {left_out.get(name, '--target')}.")
     labelled = [*categorical] if group is None else [*categorical, group]
-    frame = read_table(
-        path,
-        text_columns=set(drop) - {group, weight},
-        categories=dict.fromkeys(labelled, ()),
-        required=[*reading.get("numeric", ()), *targets, *left_out, *categorical, *use],
-        **reading,
-    )
-    return _divide(path, frame, targets, left_out)
+    options = {
+        "text_columns": set(drop) - {group, weight},
+        "categories": dict.fromkeys(labelled, ()),
+        "required": [*reading.get("numeric", ()), *targets, *left_out, *categorical, *use],
+    }
+    return _read(path, reading | options, targets, left_out)
 
 
 def read_like(study: Study, path: Path, reading: dict[str, Any]) -> Study:
@@ -113,7 +166,8 @@ def read_like(study: Study, path: Path, reading: dict[str, Any]) -> Study:
     group = None if study.groups is None else str(study.groups.name)
     left_out = _roles(group, None if study.weights is None else str(study.weights.name))
     labels |= dict.fromkeys(_roles(group, None), ())
-    return _read_known(path, reading, list(study.x), list(study.y), labels, left_out)
+    options = known_columns([*known, *left_out], labels)
+    return _read(path, reading | options, list(study.y), left_out)
 
 
 def read_for(schema: Schema, path: Path, reading: dict[str, Any], weight: str | None) -> Study:
@@ -126,31 +180,25 @@ def read_for(schema: Schema, path: Path, reading: dict[str, Any], weight: str | 
     for name, summary in zip(response.names, response.summaries, strict=True):
         if isinstance(summary, Classes) and kind_of(pd.Series(summary.labels)) == "category":
             labels[name] = summary.labels.tolist()
-    return _read_known(path, reading, names, response.names, labels, _roles(None, weight))
+    left_out = _roles(None, weight)
+    options = known_columns([*names, *response.names, *left_out], labels)
+    return _read(path, reading | options, response.names, left_out)
 
 
 def known_labels(encoding: Encoding) -> dict[str, list[str]]:
     return {c.name: c.labels for c in encoding.columns if c.kind == "category" or c.is_ignored}
 
 
-def read_columns(
-    path: Path, reading: dict[str, Any], names: list[str], labels: dict[str, Any]
-) -> pd.DataFrame:
-    """Those without `labels` were no codes in training, so they are none now."""
-    options: dict[str, Any] = reading | {"numeric": names}
-    return read_table(path, columns=names, required=names, categories=labels, **options)
+def known_columns(names: list[str], labels: dict[str, Any]) -> dict[str, Any]:
+    """For `read_table`. Columns without `labels` were no codes in training, so are none now."""
+    return {"columns": names, "required": names, "numeric": names, "categories": labels}
 
 
-def _read_known(
-    path: Path,
-    reading: dict[str, Any],
-    predictors: list[str],
-    targets: list[str],
-    labels: dict[str, Any],
-    left_out: dict[str, str],
+def _read(
+    path: Path, options: dict[str, Any], targets: Sequence[str], left_out: dict[str, str]
 ) -> Study:
-    frame = read_columns(path, reading, [*predictors, *targets, *left_out], labels)
-    return _divide(path, frame, targets, left_out)
+    intake = Intake(path, options, targets, _named_by("--weight", left_out))
+    return Study(intake, intake.samples[0], targets, left_out)
 
 
 def _roles(group: str | None, weight: str | None) -> dict[str, str]:
@@ -158,46 +206,8 @@ def _roles(group: str | None, weight: str | None) -> dict[str, str]:
     return {name: option for name, option in given if name is not None}
 
 
-def _divide(
-    path: Path, frame: pd.DataFrame, targets: Sequence[str], left_out: dict[str, str]
-) -> Study:
-    group, weight = (
-        next((name for name, why in left_out.items() if why == option), None)
-        for option in ("--group", "--weight")
-    )
-    rows = with_target = frame.dropna(subset=targets, how="all")
-    if empty := [name for name in targets if frame[name].isna().all()]:
-        raise ValueError(f"{path.name} has no row with a value in {' and '.join(empty)}.")
-    if weight is not None:
-        rows = with_target[_checked_weights(with_target[weight], path) > 0]
-    rows = rows.reset_index(drop=True)
-    study = Study(
-        name=path.name,
-        x=rows.drop(columns=[*targets, *left_out]),
-        y=pd.DataFrame({name: _as_without_gaps(rows[name]) for name in targets}),
-        groups=None if group is None else rows[group],
-        rows_without_target=len(frame) - len(with_target),
-        left_out=left_out,
-        weights=None if weight is None else rows[weight],
-        rows_without_weight=len(with_target) - len(rows),
-    )
-    _check_predictors(study)
-    return study
-
-
-def _checked_weights(values: pd.Series, path: Path) -> pd.Series:
-    where = f"The weights in column {values.name!r} of {path.name}"
-    if kind_of(values) not in ("number", "boolean"):
-        raise ValueError(f"{where} must be numbers, but one is {values.dropna().iloc[0]!r}.")
-    numbers = values.astype(float)
-    if len(bad := numbers[~numbers.between(0, math.inf, inclusive="left")]):
-        found = "blank" if math.isnan(bad.iloc[0]) else f"{bad.iloc[0]:g}"
-        raise ValueError(
-            f"{where} must be 0 or more, but that of row {bad.index[0] + 1} is {found}."
-        )
-    if not numbers.any():
-        raise ValueError(f"{where} are all zero.")
-    return numbers
+def _named_by(option: str, left_out: dict[str, str]) -> str | None:
+    return next((name for name, why in left_out.items() if why == option), None)
 
 
 def _as_without_gaps(values: pd.Series) -> pd.Series:

@@ -55,9 +55,17 @@ def run_fit(
         raise click.UsageError("Pass --response once, or once for each --target.")
     wanted = dict(zip(targets, list(kinds or ["auto"]) * len(targets), strict=False))
     study = read_study(table, reading, targets, drop, categorical, group, use, weight)
+
+    def kinds_in(study: Study) -> list[str]:
+        return [choose_kind(study.y[n]) if kind == "auto" else kind for n, kind in wanted.items()]
+
+    pairs = zip(study.y.items(), kinds_in(study), strict=True)
+    study = study.with_every_label(
+        [name for (name, own), kind in pairs if kind == "categorical" or own.nunique() < 2]
+    )
     study.leave_out_unusable(use)
     other = None if validation is None else read_like(study, validation, reading)
-    chosen = [choose_kind(study.y[n]) if kind == "auto" else kind for n, kind in wanted.items()]
+    chosen = kinds_in(study)
     for each in filter(None, (study, other)):
         each.label_classes(chosen)
     _describe(study, chosen)
@@ -68,7 +76,7 @@ def run_fit(
         max_steps=max_steps,
         random_state=seed,
     )
-    missed = study.rows_without_target + (other.rows_without_target if other else 0)
+    missed = sum(each.intake.rows_without_target for each in filter(None, (study, other)))
     source = Source(study.name, other.name if other else None, missed, study.left_out)
     write_result(estimator, divide_rows(study, chosen, other, seed), source, out, overwrite)
 
@@ -83,11 +91,14 @@ def make_estimator(kinds: list[str], **parameters: Any) -> Estimator:
 
 def _describe(study: Study, kinds: Sequence[str]) -> None:
     """Say how each column was read, before the wait."""
-    click.echo(f"{study.name}: {len(study.x):,} rows")
-    if study.rows_without_target:
-        click.echo(f"  Rows left out for lack of a target: {study.rows_without_target:,}")
-    if study.rows_without_weight:
-        click.echo(f"  Rows left out as their weight is zero: {study.rows_without_weight:,}")
+    intake = study.intake
+    click.echo(f"{study.name}: {intake.rows:,} rows")
+    if intake.rows_without_target:
+        click.echo(f"  Rows left out for lack of a target: {intake.rows_without_target:,}")
+    if intake.rows_without_weight:
+        click.echo(f"  Rows left out as their weight is zero: {intake.rows_without_weight:,}")
+    if study.is_sample:
+        click.echo(f"  All rows train. A random {len(study.x):,} give the types and the figures.")
     for kind, (name, values) in zip(kinds, study.y.items(), strict=True):
         gaps = f", blank in {values.isna().sum():,} rows" if values.hasnans else ""
         click.echo(f"  Target {name}: {kind}{_target_note(values.dropna(), kind)}{gaps}")
@@ -106,7 +117,7 @@ def write_result(
     """Train, and give `out` every file at once."""
     with atomic_path(out) as folder:
         folder.mkdir()
-        progress(f"Training on {len(parts.training.x):,} rows...")
+        progress(f"Training on {parts.training_rows:,} rows...")
         training = _train(estimator, parts, folder / outputs.LOGS)
         estimator.save(folder / outputs.MODEL)
         progress("Exporting...")
@@ -115,7 +126,7 @@ def write_result(
         progress("Testing...")
         trial = Trial.of(estimator.predictor_, training, parts.test)
         latest = None if parts.backtest is None else _try_on_latest(estimator, parts.backtest)
-        findings = assess(estimator, source, len(parts.training.x), trial, latest)
+        findings = assess(estimator, source, parts.training_rows, trial, latest)
         _write_report(findings, estimator, trial, folder)
         outputs.check_result_folder(out, overwrite)  # It may have changed during training.
     rows = "held-out rows, by one member each" if findings.out_of_fold else "test rows"
@@ -147,7 +158,9 @@ def _train(estimator: Estimator, parts: Parts, logs: Path | None) -> Rows:
     callbacks = [] if logs is None else [keras.callbacks.TensorBoard(logs, write_graph=False)]
     # The verdict says this, in the same words as the report.
     with verdict_withheld():
-        return estimator.learn(*shaped(parts.training), parts.groups, validation, callbacks)
+        return estimator.learn(
+            *shaped(parts.training), parts.groups, validation, callbacks, parts.rest
+        )
 
 
 def _try_on_latest(fitted: Estimator, backtest: Backtest) -> tuple[Backtest, Trial]:

@@ -31,7 +31,7 @@ class Dataset:
         """
         table = the_table(rows)
         check_row_count(len(rows))
-        chosen = slice(None) if rows.x.index is None else rows.x.index
+        chosen = rows.x.chosen
         blocks, responses = block_hashes(table)[:, chosen], row_hashes(as_table(rows.y, "y"))
         labels = None if groups is None else group_labels(groups, len(table))[chosen]
         keys = [responses, *([] if labels is None else [labels]), blocks.sum(axis=0)]

@@ -33,14 +33,19 @@ def label_hashes(values: pd.Series) -> np.ndarray:
 
 
 def record_keys(blocks: np.ndarray, responses: np.ndarray) -> np.ndarray | None:
-    """From the hashes of x and y, a key that the rows of one record share.
+    """From the hashes of x and y, a key that the rows of one record share."""
+    is_kept = record_blocks(blocks, responses)
+    return None if is_kept is None else blocks[is_kept].sum(axis=0)
+
+
+def record_blocks(blocks: np.ndarray, responses: np.ndarray) -> np.ndarray | None:
+    """Whether each block is part of a record.
 
     None where the predictors take so few values that new data would repeat them as well.
     """
-    whole = blocks.sum(axis=0)
-    rows, distinct = len(whole), _count(whole)
+    rows, distinct = blocks.shape[1], _count(blocks.sum(axis=0))
     are_few_repeats = distinct >= 8 and rows <= distinct * (4 if distinct < MIN_RECORDS else 10)
-    best, most = (whole, FEWER * distinct) if are_few_repeats else (None, distinct)
+    best, most = (np.ones(BLOCKS, bool), FEWER * distinct) if are_few_repeats else (None, distinct)
     counts = np.array([_count(block) for block in blocks])
     is_repeating, is_used = counts <= FEWER * rows, counts > 1
     if np.sum(~is_repeating) > np.sum(is_repeating & is_used):
@@ -50,7 +55,7 @@ def record_keys(blocks: np.ndarray, responses: np.ndarray) -> np.ndarray | None:
         count = _count(keys)
         is_sparse = np.prod(counts[is_kept], dtype=float) >= MIN_ROOM * count
         if MIN_RECORDS <= count <= most and is_sparse and _settles(keys, responses):
-            best, most = keys, FEWER * count
+            best, most = is_kept, FEWER * count
     return best
 
 

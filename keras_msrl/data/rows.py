@@ -1,6 +1,6 @@
 """Raw rows as users pass them: one or several inputs, a response, and weights."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -32,6 +32,11 @@ class Inputs:
     def __len__(self) -> int:
         return len(next(iter(self.tables.values())) if self.index is None else self.index)
 
+    @property
+    def chosen(self) -> np.ndarray | slice:
+        """The positions of these rows in the tables."""
+        return slice(None) if self.index is None else self.index
+
     def take(self, rows: np.ndarray | slice) -> "Inputs":
         if self.index is not None:
             return replace(self, index=self.index[rows])
@@ -57,6 +62,15 @@ class Inputs:
 
 
 @dataclass(frozen=True)
+class Rest:
+    """What a table holds beyond the random sample that is in memory: more samples like it."""
+
+    rows: int
+    samples: int
+    load: Callable[[int], Any]  # One of those, by its number.
+
+
+@dataclass(frozen=True)
 class Rows:
     """Every row has a positive weight and at least one response."""
 
@@ -65,15 +79,20 @@ class Rows:
     weight: Weights = None
     units: np.ndarray | None = None  # Rows with equal numbers stay on one side of any split.
     folds: np.ndarray | None = None  # The member that leaves each row out, or -1 for none.
+    rest: Rest | None = None  # Of `Rows`, whose units are those of these rows, or else -1.
 
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def total(self) -> int:
+        return len(self) + (self.rest.rows if self.rest else 0)
+
     def take(self, rows: np.ndarray | slice) -> "Rows":
-        by_row = (
+        weight, units, folds = (
             None if own is None else own[rows] for own in (self.weight, self.units, self.folds)
         )
-        return Rows(self.x.take(rows), take_rows(self.y, rows), *by_row)
+        return Rows(self.x.take(rows), take_rows(self.y, rows), weight, units, folds)
 
     @property
     def independent_count(self) -> float:

@@ -30,7 +30,7 @@ def with_units(rows: Rows, groups: ArrayLike | None = None) -> Rows:
     if rows.units is not None:
         return rows
     tables = [t if t.ndim == 2 else t.reshape(len(t), -1) for t in rows.x.tables.values()]
-    chosen = slice(None) if rows.x.index is None else rows.x.index
+    chosen = rows.x.chosen
     blocks = sum((2 * at + 1) * block_hashes(table)[:, chosen] for at, table in enumerate(tables))
     keys = record_keys(np.asarray(blocks), row_hashes(as_table(rows.y, "y")))
     units = np.arange(len(rows)) if keys is None else pd.factorize(keys)[0]

@@ -25,8 +25,9 @@ from keras_msrl.data.columns import Table, as_table
 from keras_msrl.data.containers import unwrapped
 from keras_msrl.data.dataset import Dataset, Kinds
 from keras_msrl.data.learn_response import choose_kinds
+from keras_msrl.data.linking import with_rest
 from keras_msrl.data.references import Reference, reference_name
-from keras_msrl.data.rows import Rows, as_response, as_rows, as_validation, check_row_count
+from keras_msrl.data.rows import Rest, Rows, as_response, as_rows, as_validation, check_row_count
 from keras_msrl.data.splits import with_units
 from keras_msrl.estimators import archive
 from keras_msrl.estimators.diagnostics import TOLERANCE, Diagnosis, Sufficiency
@@ -106,8 +107,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         groups: ArrayLike | None,
         validation_data: tuple | None,
         callbacks: Sequence[Any] | None,
+        rest: Rest | None = None,
     ) -> Rows:
-        """`fit`, which returns the rows as they trained."""
+        """`fit`, which returns the rows as they trained. They may be a sample with a `rest`."""
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
@@ -141,6 +143,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             data = data or Dataset.of(rows, kinds, groups)
             selection = choose_dimension(data, settings, seed=seed, verbose=self.verbose)
             dim = max(selection.dim, 2 if reference_name(self.reference) == "sphere" else 1)
+        if rest is not None:
+            training = with_rest(training, rows, groups, rest)
         from keras_msrl.fitting.run import train
 
         result = train(

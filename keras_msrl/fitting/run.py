@@ -76,9 +76,9 @@ def train(
     schema = learn_schema(training, settings.response, settings.condition_on)
     given: dict[str, Any] = {"dim": dim, "reference": settings.reference}
     given |= {"hidden": settings.hidden, "members": settings.members}
-    sizes = recipe.architecture(len(training), schema.values_per_row, **given)
+    sizes = recipe.architecture(training.total, schema.values_per_row, **given)
     steps = (
-        default_steps(len(training), sizes.members) if settings.steps is None else settings.steps
+        default_steps(training.total, sizes.members) if settings.steps is None else settings.steps
     )
     use_xla = check_count("max_steps", steps) >= MIN_COMPILED_STEPS
     with _model_for(given, (schema.shapes, sizes), use_xla, settings.strategy) as model:

@@ -13,6 +13,7 @@ from keras_msrl.prediction.slips import warn_of_slips
 from keras_msrl.training import opening
 from keras_msrl.training.finalising import calibration_sample
 from keras_msrl.training.out_of_fold import Blender, OutOfFoldSource, left_out_rows
+from keras_msrl.training.rotation import RotatingSource
 from keras_msrl.training.sources import ArraySource, Encoded, Source
 
 OUT_OF_FOLD = "out_of_fold"
@@ -46,7 +47,8 @@ class Data:
             )
         if training.is_fixed and (is_out_of_fold or may_have_members or validation_split):
             check_row_count(training.survey().size)
-            training = ArraySource(with_units(training.survey().rows, groups))
+            rows = with_units(training.survey().rows, groups)
+            training = RotatingSource(rows) if rows.rest else ArraySource(rows)
         given = None if is_out_of_fold else validation_data
         validation = opening.open_validation(given, class_weight, validation_steps, strategy)
         if validation_split and validation_data is None:
@@ -62,7 +64,8 @@ class Data:
     def warn_of_response(self, response: Response, earlier: Response | None) -> None:
         """`earlier` is that of a model that was trained before."""
         training = self.training.survey()
-        warn_of_slips(response, training.rows, has_positions=self.training.is_fixed)
+        is_whole = self.training.is_fixed and training.rows.rest is None
+        warn_of_slips(response, training.rows, has_positions=is_whole)
         if earlier is not None and earlier.layout == response.layout:
             warn_of_shifts(earlier, training.rows, training.size, "the rows of this fit")
         if self.validation is not None:

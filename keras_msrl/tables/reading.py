@@ -108,9 +108,7 @@ def _read_cells(
 ) -> tuple[dict[str, Column | pa.Array], str | None]:
     """Each column as text, or as an array where the file stores its type; and the separator."""
     if file.is_dir():
-        raise ValueError(
-            "it is a folder. Only `msrl transform` and `predict` take a folder of parts."
-        )
+        raise ValueError("it is a folder, not a file.")
     if not file.is_file():
         raise ValueError(f"there is no such file in {file.absolute().parent}.")
     suffix = file.suffix.lower()

@@ -6,6 +6,8 @@ from keras_msrl._utils.checks import check_count
 from keras_msrl.layers.recipe import DEEP_ROWS, SMALL_ROWS
 
 BLOCK_STEPS = 64
+USUAL_STEPS = 20_000
+LARGE_ROWS = 250_000  # From here on, those steps are too few to fit what the rows show.
 
 
 @dataclass
@@ -56,8 +58,10 @@ def default_batch_size(rows: int, members: int) -> int:
 def default_steps(rows: int, members: int) -> int:
     if rows < 100:  # There is little to learn, and such fits come by the dozen.
         return 256
+    if rows > LARGE_ROWS:  # Each member meets every row at least once.
+        return max(int(USUAL_STEPS * (rows / LARGE_ROWS) ** 0.5), -(-rows // 256))
     if rows >= DEEP_ROWS:
-        return min(3 * rows // 4, 20_000)
+        return min(3 * rows // 4, USUAL_STEPS)
     if members > 1 and rows >= 256:  # Their mean removes the noise that a longer run would anneal.
         return 2400 if rows < SMALL_ROWS else int(1600 * max(1, rows / 5000) ** 2)
     return int(2000 * max(rows / 4000, (rows / 4000) ** 0.25))

@@ -63,8 +63,8 @@ class Source(ABC):
         """The rows of one epoch, as many at a time as may be held."""
 
     @abstractmethod
-    def steps_for(self, buffer: Encoded, plan: Plan, rng: np.random.Generator) -> int:
-        """The share of an epoch's steps that falls to `buffer`."""
+    def epoch(self, plan: Plan, rng: np.random.Generator) -> Iterator[tuple[Encoded, int]]:
+        """Each buffer that is to train, and its share of the epoch's steps."""
 
     @abstractmethod
     def rewind(self, epoch: int = 0) -> None:
@@ -99,16 +99,15 @@ class ArraySource(Source):
     def buffers(self) -> Iterator[Encoded]:
         yield self._encoded
 
-    def steps_for(self, buffer: Encoded, plan: Plan, rng: np.random.Generator) -> int:
-        return plan.steps
+    def epoch(self, plan: Plan, rng: np.random.Generator) -> Iterator[tuple[Encoded, int]]:
+        yield self._encoded, plan.steps
 
     def rewind(self, epoch: int = 0) -> None:
         """Every epoch has the same rows."""
 
     @cached_property
     def _survey(self) -> Survey:
-        count = len(self._rows)
-        return Survey(self._rows, count, self._rows.independent_count)
+        return Survey(self._rows, self._rows.total, self._rows.independent_count)
 
     def _surveyed(self) -> Encoded:
         return self._encoded

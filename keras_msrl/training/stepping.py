@@ -65,10 +65,10 @@ class Stepper:
         run, source, plan = self._run, self._source, self._plan
         rng = np.random.default_rng([self._seed, self._steps_drawn])
         self._epochs_left -= 1
-        for buffer in source.buffers():
+        for buffer, due in source.epoch(plan, rng):
             if not source.is_fixed:
                 check_workers_agree(run.strategy, buffer.batch)
-            steps = int(min(source.steps_for(buffer, plan, rng), self._steps_left))
+            steps = int(min(due, self._steps_left))
             if steps <= 0:
                 continue
             order = _interleaved_order(buffer.rows, run.members, steps, plan, rng)

@@ -57,7 +57,10 @@ class StreamSource(Source):
         batches = _one_pass(self._stream) if self._steps is None else self._continuing
         return map(self._encode, self._raw_buffers(batches))
 
-    def steps_for(self, buffer: Encoded, plan: Plan, rng: np.random.Generator) -> int:
+    def epoch(self, plan: Plan, rng: np.random.Generator) -> Iterator[tuple[Encoded, int]]:
+        return ((buffer, self._steps_for(buffer, plan, rng)) for buffer in self.buffers())
+
+    def _steps_for(self, buffer: Encoded, plan: Plan, rng: np.random.Generator) -> int:
         if buffer.rows.weight is None or self._surveyor is None or self._surveyor.is_even:
             return -(-len(buffer.rows) // plan.batch_size)
         # Rounded at random, so that a light buffer gets no more than its due.

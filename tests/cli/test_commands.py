@@ -242,7 +242,7 @@ def test_a_faulty_folder_is_named_and_nothing_is_written(result, tmp_path):
     make_frame(30).drop(columns="noise").to_csv(parts / "b.csv", index=False)
     assert "b.csv: it has no column 'noise'" in refusal("transform", result, parts, "--out", out)
     assert "would become a part" in refusal("transform", result, parts, "--out", parts / "r.csv")
-    assert "it is a folder" in refusal("evaluate", result, parts)
+    assert "b.csv: it has no column 'noise'" in refusal("evaluate", result, parts)
     (parts / "year=2024").mkdir()
     assert "'year=2024'" in refusal("transform", result, parts, "--out", out)
     assert [path.name for path in tmp_path.iterdir()] == ["parts"]
@@ -256,9 +256,10 @@ def test_the_report_says_what_r_leaves_out_and_marks_empty_coordinates(result, t
     low, high = metrics["validation_information_interval"]
     assert low < metrics["validation_information"] < high
     assert metrics["sufficiency"]["pvalue"] > 0.05
-    first, *_, last = metrics["coordinates"].values()
+    first, *spare = metrics["coordinates"].values()
     assert first["role"] == "mean" and first["leading_columns"][0] == "dose (mg)"
-    assert (last["role"], last["added_nats"]) == ("nothing", 0)
+    assert first["added_nats"] > 1.9  # Of a true 2.3, as a single member has it.
+    assert [(own["role"], own["added_nats"]) for own in spare] == [("nothing", 0)] * 4
     page = (result / "report.html").read_text()
     pictures = b"".join(map(base64.b64decode, re.findall(r'base64,([^"]+)', page)))
     assert "nats beyond R" in page and "<td>nothing</td>" in page
@@ -381,7 +382,10 @@ def test_a_validation_table_is_read_alike_and_halved(table, tmp_path):
 def test_a_gap_does_not_turn_class_codes_into_a_measurement(tmp_path):
     (path := tmp_path / "codes.csv").write_text("x,y\n" + "1.5,0\n2.5,1\n3.5,\n" * 5)
     study = read_study(path, {}, ["y"], [], [])
-    assert training.choose_kind(study.y["y"]) == "categorical" and study.rows_without_target == 5
+    assert (
+        training.choose_kind(study.y["y"]) == "categorical"
+        and study.intake.rows_without_target == 5
+    )
 
 
 RNG = np.random.default_rng(0)
