@@ -83,3 +83,8 @@ def copy_optimizer(optimizer: keras.Optimizer, name: str) -> keras.Optimizer:
     vars(stand_in).update(vars(optimizer), _learning_rate=None if callable(rate) else rate)
     changes = {"name": name} | ({"learning_rate": copy.copy(rate)} if callable(rate) else {})
     return type(optimizer).from_config(stand_in.get_config() | changes)
+
+
+def stop_summing_over_replicas(optimizer: keras.Optimizer) -> None:
+    """For gradients that are whole already. Keras would clip each, and then add them up."""
+    optimizer._all_reduce_sum_gradients = list

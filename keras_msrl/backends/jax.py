@@ -68,6 +68,11 @@ def sum_over_replicas(values: list[Tensor]) -> list[Tensor]:
     return values
 
 
+def check_strategy(strategy: Strategy) -> None:
+    if strategy is not None:
+        raise ValueError("A `tf.distribute` strategy needs the TensorFlow back end.")
+
+
 def scope(strategy: Strategy) -> AbstractContextManager:
     return nullcontext()
 
@@ -100,7 +105,9 @@ def compile_forward(function: Callable[[Any], Any], runtime: Runtime) -> Callabl
     return run
 
 
-def compile_steps(one_step: Step, runtime: Runtime, warm_up: Callable[[Batch], None]) -> Steps:
+def compile_steps(
+    one_step: Step, total: Callable[[], Tensor], runtime: Runtime, warm_up: Callable[[Batch], None]
+) -> Steps:
     variables = runtime.variables
 
     @jax.jit
@@ -110,21 +117,26 @@ def compile_steps(one_step: Step, runtime: Runtime, warm_up: Callable[[Batch], N
             return [scope.get_current_value(v) for v in variables], logs
 
     @jax.jit
-    def loop(values: list[Tensor], block: Batch, count: Tensor) -> tuple:
+    def loop(values: list[Tensor], block: Batch, start: Tensor, stop: Tensor) -> tuple:
         def advance(index: Tensor, carried: tuple) -> tuple:
             values, logs = step(carried[0], _batch_at(block, index))
             return values, {name: carried[1][name].at[index].set(logs[name]) for name in logs}
 
         names = jax.eval_shape(step, values, _batch_at(block, 0))[1]
         empty = jax.numpy.zeros(len(jax.tree.leaves(block)[0]))
-        return jax.lax.fori_loop(0, count, advance, (values, dict.fromkeys(names, empty)))
+        values, logs = jax.lax.fori_loop(
+            start, stop, advance, (values, dict.fromkeys(names, empty))
+        )
+        with keras.StatelessScope(list(zip(variables, values, strict=True))):
+            void = 0 * total()
+        return values, {name: own + void for name, own in logs.items()}
 
-    def run(block: Batch, count: int) -> Logs:
+    def run(block: Batch, steps: range) -> Logs:
         with jax.disable_jit(runtime.run_eagerly):
-            values, logs = loop([v.value for v in variables], block, count)
+            values, logs = loop([v.value for v in variables], block, steps.start, steps.stop)
         for variable, value in zip(variables, values, strict=True):
             variable.assign(value)
-        return {name: values[:count] for name, values in jax.device_get(logs).items()}
+        return {name: own[steps.start : steps.stop] for name, own in jax.device_get(logs).items()}
 
     return run
 

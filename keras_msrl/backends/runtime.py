@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 Strategy = Optional["tf.distribute.Strategy"]
 Logs = dict[str, np.ndarray]  # One value for each step. A skipped step has NaN.
 Step = Callable[[Batch], dict[str, Tensor]]
-Steps = Callable[[Batch, int], Logs]  # Trains on the first so many batches of a block.
+# Trains on some batches of a block, which may change only before a call that begins with the first.
+# If that leaves a weight that is not finite, the loss is NaN.
+Steps = Callable[[Batch, range], Logs]
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +16,11 @@ from keras_msrl.backends.tf_compiling import as_tensor, compile_forward, compile
 
 xp, WIDEST_FLOAT = tf_namespace.xp, "float64"
 _Value = TypeVar("_Value")
+_STRATEGIES = (
+    tf.distribute.MirroredStrategy,
+    tf.distribute.MultiWorkerMirroredStrategy,
+    tf.distribute.OneDeviceStrategy,
+)
 
 
 def differentiate(function: Callable[[], Any], variables: Sequence, state: Sequence) -> tuple:
@@ -51,18 +57,34 @@ def replica() -> tuple[Any, int]:
 
 
 def gather(rows: Tensor) -> Tensor:
-    """Every replica's rows, in order. The identity on one device."""
-    count = replica()[1]
+    """Every replica's rows, in order. The gradient reaches only this one's own.
+
+    It is one sum, where `all_gather` and its gradient would be five exchanges.
+    """
+    index, count = replica()
     if count == 1:
         return rows
-    gathered = tf.distribute.get_replica_context().all_gather(rows, axis=0)
-    return tf.ensure_shape(gathered, (count * rows.shape[0], *rows.shape[1:]))
+    size = rows.shape[0]
+    placed = tf.pad(rows, [(index * size, (count - 1 - index) * size), (0, 0)])
+    placed = tf.ensure_shape(placed, (count * size, rows.shape[1]))
+    (whole,) = sum_over_replicas([fixed := tf.stop_gradient(placed)])
+    return whole + (placed - fixed)
 
 
 def sum_over_replicas(values: list[Tensor]) -> list[Tensor]:
     if replica()[1] == 1 or not values:
         return values
     return tf.distribute.get_replica_context().all_reduce("sum", values)
+
+
+def check_strategy(strategy: Strategy) -> None:
+    """Each replica updates its own copy of the weights, and its worker feeds it from Python."""
+    if strategy is not None and not isinstance(strategy, _STRATEGIES):
+        names = ", ".join(own.__name__ for own in _STRATEGIES)
+        raise ValueError(
+            f"MSRL cannot train under {type(strategy).__name__}. It takes no strategy, or one of "
+            f"{names}."
+        )
 
 
 def scope(strategy: Strategy) -> AbstractContextManager:
@@ -76,15 +98,25 @@ def from_each_worker(strategy: Strategy, value: _Value) -> list[_Value]:
     # The workers of a cluster run each other's graphs, so a pickle asks for no more trust.
     content = pickle.dumps(value)
     words = np.frombuffer(content + bytes(-len(content) % 8), np.int64)
-    left = iter([words])  # Of a worker's several devices, the first sends it.
-    parts = strategy.experimental_distribute_values_from_function(
-        lambda _: tf.constant(np.append(len(own := next(left, words[:0])), own))
-    )
-    gathered, values = strategy.gather(parts, axis=0).numpy(), []
+    gathered, values = _gatherer(strategy)(np.append(len(words), words)).numpy(), []
     while len(gathered):
         own, gathered = np.split(gathered[1:], [gathered[0]])
-        values += [pickle.loads(own.tobytes())] if len(own) else []
+        values.append(pickle.loads(own.tobytes()))
     return values
+
+
+@lru_cache(maxsize=1)
+def _gatherer(strategy: tf.distribute.Strategy) -> Callable[[np.ndarray], Tensor]:
+    """Outside a trace, `strategy.gather` makes a new one for each call, and warns of that."""
+
+    def gather(words: Tensor) -> Tensor:
+        left = iter([words])  # Of a worker's several devices, the first sends them.
+        parts = strategy.experimental_distribute_values_from_function(
+            lambda _: next(left, words[:0])
+        )
+        return strategy.gather(parts, axis=0)
+
+    return tf.function(gather, [tf.TensorSpec([None], tf.int64)], autograph=False)
 
 
 def local_batches(strategy: Strategy, stream: Any, element: Any) -> Sequence[Any]:

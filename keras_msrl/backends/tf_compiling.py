@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -45,19 +45,27 @@ def compile_forward(function: Callable[[Any], Any], runtime: Runtime) -> Callabl
     return run
 
 
-def compile_steps(step: Step, runtime: Runtime, warm_up: Callable[[Batch], None]) -> Steps:
-    """`warm_up` traces, on one batch, what else a fit will need. It runs while XLA compiles."""
+def compile_steps(
+    step: Step, total: Callable[[], Tensor], runtime: Runtime, warm_up: Callable[[Batch], None]
+) -> Steps:
+    """`total` is the sum of the weights.
+
+    `warm_up` traces, on one batch, what else a fit will need. It runs while XLA compiles.
+    """
     # Collective operations can be neither compiled by XLA nor placed in a graph's loop.
     if runtime.run_eagerly or runtime.strategy is not None:
-        return _python_loop(step, runtime)
-    traced = _by_signature(partial(_Loop, step))
+        return _python_loop(step, total, runtime)
+    traced = _by_signature(partial(_Loop, step, total))
+    loaded: list[Any] = []
 
-    def run(block: Batch, count: int) -> Logs:
-        loop, tensors = traced(block)
+    def run(block: Batch, steps: range) -> Logs:
+        if not steps.start:
+            loaded[:] = traced(block)
+        loop, tensors = loaded
         if loop.has_run:
-            return loop(tensors, count)
+            return loop(tensors, steps)
         first_batch = map_arrays(itemgetter(0), block)
-        return _first_call(loop, tensors, count, runtime, partial(warm_up, first_batch))
+        return _first_call(loop, tensors, steps, runtime, partial(warm_up, first_batch))
 
     return run
 
@@ -65,8 +73,8 @@ def compile_steps(step: Step, runtime: Runtime, warm_up: Callable[[Batch], None]
 class _Loop:
     """A step, traced for blocks of one shape."""
 
-    def __init__(self, step: Step, specs: Batch) -> None:
-        self._specs, self.has_run = specs, False
+    def __init__(self, step: Step, total: Callable[[], Tensor], specs: Batch) -> None:
+        self._specs, self._total, self.has_run = specs, total, False
         self._step = _trace(
             step, map_arrays(lambda spec: tf.TensorSpec(spec.shape[1:], spec.dtype), specs)
         )
@@ -78,18 +86,18 @@ class _Loop:
         return has_gpu or not any(_SLOW_UNDER_XLA.search(each.type) for each in operations)
 
     def trace(self, *, jit_compile: bool) -> None:
-        specs = self._specs, tf.TensorSpec((), tf.int32)
+        specs = self._specs, tf.TensorSpec((2,), tf.int32)
         self._loop = _trace(lambda pair: self._steps(*pair), specs, jit_compile=jit_compile)
         self._call = (
             shared(self._loop) if jit_compile else partial(tf_private.call_flat, self._loop)
         )
 
-    def __call__(self, block: list[Tensor], count: int) -> Logs:
-        table = self._call([*block, as_tensor(np.array(count, np.int32))])[0].numpy()
+    def __call__(self, block: list[Tensor], steps: range) -> Logs:
+        table = self._call([*block, _ends_of(steps)])[0].numpy()
         self.has_run = True
-        return dict(zip(self._names, table[:count].T, strict=True))
+        return dict(zip(self._names, table[steps.start : steps.stop].T, strict=True))
 
-    def _steps(self, block: Batch, count: Tensor) -> list[Tensor]:
+    def _steps(self, block: Batch, ends: Tensor) -> list[Tensor]:
         leaves = [leaf for leaf in tree.flatten(block) if leaf is not None]
         size = leaves[0].shape[0]
 
@@ -99,11 +107,18 @@ class _Loop:
             return index + 1, tf.where(tf.equal(tf.range(size), index)[:, None], row, table)
 
         empty = tf.zeros((size, len(self._names)))
-        return [tf.while_loop(lambda index, _: index < count, advance, (0, empty))[1]]
+        start, stop = tf.unstack(ends)
+        table = tf.while_loop(lambda index, _: index < stop, advance, (start, empty))[1]
+        return [table + 0 * self._total()]
+
+
+@lru_cache(maxsize=256)
+def _ends_of(steps: range) -> Tensor:
+    return tf.constant([steps.start, steps.stop])
 
 
 def _first_call(
-    loop: _Loop, block: list[Tensor], count: int, runtime: Runtime, warm_up: Callable[[], None]
+    loop: _Loop, block: list[Tensor], steps: range, runtime: Runtime, warm_up: Callable[[], None]
 ) -> Logs:
     is_auto = runtime.jit_compile == "auto"
     if loop.suits_xla() if is_auto else runtime.jit_compile:
@@ -113,14 +128,14 @@ def _first_call(
         with suppress(*refusals), ThreadPoolExecutor(1) as pool:
             # Compiling frees Python, and begins on one core.
             pool.submit(warm_up)
-            return loop(block, count)
+            return loop(block, steps)
     runtime.note_jit(False)
     loop.trace(jit_compile=False)
-    return loop(block, count)
+    return loop(block, steps)
 
 
-def _python_loop(step: Step, runtime: Runtime) -> Steps:
-    strategy = runtime.strategy
+def _python_loop(step: Step, total: Callable[[], Tensor], runtime: Runtime) -> Steps:
+    strategy, summed = runtime.strategy, compile_forward(lambda _: total(), runtime)
 
     def one_step(batch: Batch) -> dict[str, Tensor]:
         if strategy is None:
@@ -141,9 +156,10 @@ def _python_loop(step: Step, runtime: Runtime) -> Steps:
         trace, tensors = traced(batch)
         return trace(*tensors)
 
-    def run(block: Batch, count: int) -> Logs:
-        logs = [call(map_arrays(itemgetter(index), block)) for index in range(count)]
-        return {name: np.array([step[name] for step in logs]) for name in logs[0]}
+    def run(block: Batch, steps: range) -> Logs:
+        logs = [call(map_arrays(itemgetter(index), block)) for index in steps]
+        void = 0.0 if np.isfinite(summed(())) else np.nan
+        return {name: np.array([step[name] for step in logs]) + void for name in logs[0]}
 
     return run
 

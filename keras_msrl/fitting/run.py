@@ -112,6 +112,7 @@ def _model_for(
     with _lock:
         model = _idle_models.pop(key, None) if is_reusable else None
     if model is None:
+        backend.check_strategy(strategy)
         with backend.scope(strategy):
             model = MSRL(**options)
             model.compile(jit_compile=use_xla)

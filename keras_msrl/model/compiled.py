@@ -26,7 +26,13 @@ class Compiled:
 
     def steps(self, optimizer: keras.Optimizer) -> Steps:
         runtime = replace(self.runtime, variables=[*self.runtime.variables, *optimizer.variables])
-        return backend.compile_steps(self.train_step, runtime, self._warm_up)
+        weights = self.changing_variables()
+
+        def total() -> Tensor:
+            sums = (backend.xp.sum(keras.ops.convert_to_tensor(own.value)) for own in weights)
+            return sum(backend.xp.astype(own, "float32") for own in sums)
+
+        return backend.compile_steps(self.train_step, total, runtime, self._warm_up)
 
     @cached_property
     def test(self) -> Callable[[Batch], dict[str, np.ndarray]]:
@@ -36,19 +42,8 @@ class Compiled:
     def outputs(self) -> Callable[[Features], np.ndarray]:
         return backend.compile_forward(self.represent, self.runtime)
 
-    def are_weights_finite(self) -> bool:
-        return bool(np.isfinite(self._total(())))
-
-    @cached_property
-    def _total(self) -> Callable[[tuple], np.ndarray]:
-        variables = self.changing_variables()
-        return backend.compile_forward(
-            lambda _: sum(backend.xp.sum(variable.value) for variable in variables), self.runtime
-        )
-
     def _warm_up(self, batch: Batch) -> None:
         """Trace what a fit needs after its first steps. Any error here recurs at the real call."""
-        self.are_weights_finite()
         if self.has_own_representer:
             self.test(batch)
             self.outputs(batch.inputs)

@@ -2,7 +2,7 @@
 
 import os
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -43,7 +43,7 @@ from keras_msrl.prediction import formulas
 from keras_msrl.prediction.conditional import Conditional
 from keras_msrl.prediction.predictor import Network, Predictor
 from keras_msrl.prediction.significance import warn_if_nothing_found
-from keras_msrl.training import loop, opening, optimizers, reading, updates
+from keras_msrl.training import loop, opening, optimizers, reading, streams, updates
 from keras_msrl.training.evaluation import Evaluator
 from keras_msrl.training.finalising import Finaliser
 from keras_msrl.training.law_tuning import LawTuner
@@ -275,6 +275,7 @@ class MSRL(keras.Model):
         cosine over each `fit`. By default it is on for the default optimizers only. The metrics
         score the predicted mean, or the class probabilities.
         """
+        backend.check_strategy(self.strategy)
         self._state.metrics = Metrics(metrics, weighted_metrics)
         self.decay = optimizer is None if decay is None else decay
         with backend.scope(self.strategy):
@@ -574,7 +575,6 @@ class MSRL(keras.Model):
             block_steps=self.steps_per_execution,
             members=self.architecture.members,
             weights=self.changing_variables,
-            are_finite=self._compiled.are_weights_finite,
             note_change=self.mark_changed,
             optimizer=self.optimizer,
             schedule=self.schedule,
@@ -657,7 +657,7 @@ class MSRL(keras.Model):
         results: list[np.ndarray] = []
         listed = self._callbacks(callbacks, verbose, 1, steps)
         listed.on_predict_begin()
-        for part in opening.parts_of(x, steps, is_list=self.schema.packing == "list"):
+        for part in self._parts_of(x, steps):
             for values in predictor.transform_chunks(part, batch_size):
                 listed.on_predict_batch_begin(len(results))
                 results.append(values.astype(np.float32))
@@ -670,15 +670,12 @@ class MSRL(keras.Model):
 
     def conditional(self, x: Any) -> Conditional:
         """The distribution of Y for each row: `.mean()`, `.quantiles(levels)` and more."""
-        predictor = self.predictor()
-        parts = opening.parts_of(x, None, is_list=self.schema.packing == "list")
-        return predictor.conditional_of_parts(parts)
+        return self.predictor().conditional_of_parts(self._parts_of(x))
 
     def novelty(self, x: Any) -> np.ndarray:
         """For each row, the share of training rows that are more ordinary, from 0 to 1."""
         self._check_trained()
-        parts = opening.parts_of(x, None, is_list=self.schema.packing == "list")
-        return np.concatenate(list(map(self._read_transformer().novelty, parts)))
+        return np.concatenate(list(map(self._read_transformer().novelty, self._parts_of(x))))
 
     def export(
         self,
@@ -755,6 +752,12 @@ class MSRL(keras.Model):
         self._state.trains_as_layer = bool(value)
         if self._state.hold.is_in_use:
             self._hold_weights()
+
+    def _parts_of(self, x: Any, steps: int | None = None) -> Iterable[Any]:
+        """`x` itself, or the x of each batch of a stream."""
+        if not streams.is_stream(x):
+            return [x]
+        return streams.inputs_of(x, steps, self.strategy, is_list=self.schema.packing == "list")
 
     def _hold_weights(self) -> None:
         networks = self._networks[1:] if self._state.trains_as_layer else self._networks

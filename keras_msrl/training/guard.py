@@ -30,29 +30,26 @@ class Guard:
         self._good = self._candidate = backend.snapshot(self._weights)
         self._steps_since_candidate = self._failed_steps = 0
 
-    def run(self, block: Batch, count: int, announce: Callable[[], None]) -> Iterator[Logs]:
-        """One step for each of the first `count` batches of `block`, which may be changed.
+    def run(self, block: Batch, steps: range, announce: Callable[[], None]) -> Iterator[Logs]:
+        """One step for each of these batches of `block`.
 
         The logs come all at once, or after a failure step by step. `announce` precedes each.
         """
         announce()
-        logs = self._attempt(block, count)
-        if count == 1 or np.isfinite(logs["loss"][0]):
+        logs = self._attempt(block, steps)
+        if len(steps) == 1 or np.isfinite(logs["loss"][0]):
             yield logs
             return
-        for index in range(count):
-            if index:
+        for index in steps:
+            if index > steps.start:
                 announce()
-            for values in keras.tree.flatten(block):
-                if values is not None:
-                    values[0] = values[index]
-            yield self._attempt(block, 1)
+            yield self._attempt(block, range(index, index + 1))
 
-    def _attempt(self, block: Batch, count: int) -> Logs:
+    def _attempt(self, block: Batch, steps: range) -> Logs:
         learned, counters = backend.snapshot(self._learned), backend.snapshot(self._counters)
-        logs = self._run.steps(block, count)
+        logs, count = self._run.steps(block, steps), len(steps)
         self._run.note_change()
-        if np.isfinite(list(logs.values())).all() and self._run.are_finite():
+        if np.isfinite(list(logs.values())).all():
             self._note_success(learned[: len(self._weights)], count)
             return logs
         _assign(self._learned, learned)

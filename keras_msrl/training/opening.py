@@ -1,6 +1,6 @@
 """From the arguments of `fit`, `evaluate` and `predict` to sources of rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from keras_msrl.backends.runtime import Strategy
@@ -8,7 +8,7 @@ from keras_msrl.data import splits
 from keras_msrl.data.rows import ClassWeights, as_rows, as_validation
 from keras_msrl.training.shards import PooledSource
 from keras_msrl.training.sources import ArraySource, Source
-from keras_msrl.training.streams import StreamSource, inputs_of, is_stream
+from keras_msrl.training.streams import StreamSource, is_stream
 
 
 def open_source(
@@ -53,8 +53,3 @@ def split_off_last(source: Source, share: float) -> tuple[Source, Source]:
         raise ValueError(f"`validation_split` needs arrays and a share below 1. Received: {share}")
     kept, last = splits.split_off_last(source.survey().rows, share)
     return ArraySource(kept), ArraySource(last)
-
-
-def parts_of(x: Any, steps: int | None, *, is_list: bool) -> Iterable[Any]:
-    """`x` itself, or the x of each batch of a stream."""
-    return inputs_of(x, steps, is_list=is_list) if is_stream(x) else [x]

@@ -15,6 +15,8 @@ from keras_msrl.training.sources import ArraySource, Encoded
 class RotatingSource(ArraySource):
     """The first sample stays in memory, and serves for all but the steps of training."""
 
+    is_one_buffer = False
+
     def rewind(self, epoch: int = 0) -> None:
         self._samples, self._steps_left = self._in_turn(), 0
 

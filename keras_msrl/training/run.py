@@ -16,7 +16,6 @@ class Run:
     block_steps: int  # How many `steps` may take in one call.
     members: int  # Each gets a batch of its own.
     weights: list[keras.Variable]  # Those that a step changes.
-    are_finite: Callable[[], bool]
     note_change: Callable[[], None]
     optimizer: keras.optimizers.MultiOptimizer
     schedule: Schedule

@@ -37,6 +37,7 @@ class Encoded(NamedTuple):
 
 class Source(ABC):
     is_fixed: bool  # Whether every pass gives the same rows in the same order.
+    is_one_buffer = False
     batch_size: int | None = None  # Its own, once it has been surveyed.
 
     def bind(self, schema: Schema, *, is_training: bool = False) -> None:
@@ -80,7 +81,7 @@ class Source(ABC):
 class ArraySource(Source):
     """Rows in memory."""
 
-    is_fixed = True
+    is_fixed = is_one_buffer = True
 
     def __init__(self, rows: Rows) -> None:
         self._rows = replace(rows, weight=unless_equal(rows.weight))

@@ -25,7 +25,8 @@ BLOCK_VALUES = 2**23
 class Stepper:
     """Runs epochs as blocks of steps, from `first_epoch` on.
 
-    A call costs about as much as a step, so short epochs that nobody watches share one.
+    Short epochs share a block. A call costs about as much as a step, so those that nobody watches
+    share one as well.
     """
 
     def __init__(
@@ -35,30 +36,33 @@ class Stepper:
         self._seed = int(run.schedule.seed.numpy())
         self._steps_drawn = int(run.optimizer.iterations.numpy())
         self._steps_left = (plan.max_steps or math.inf) - first_epoch * plan.steps
-        self._can_share = source.is_fixed and not is_watched
-        self._epochs_left = plan.epochs - first_epoch
+        self._is_watched, self._epochs_left = is_watched, plan.epochs - first_epoch
         self._block: _Block | None = None
-        self._finished: list[Logs] = []
+        self._drawn: list[range] = []  # The later epochs in the block.
+        self._finished: Logs | None = None  # Of the whole block, if those have run already.
 
     def epoch(self, announce: Callable[[], None]) -> Iterator[Logs]:
         """The logs of each call of the compiled steps, which `announce` precedes."""
-        if self._finished:
-            yield self._finished.pop(0)
+        if self._drawn:
+            yield from self._next_drawn(announce)
             return
         for block, count in self._fill():
-            counts, room = [count], block.size - self._plan.steps
-            while self._can_share and self._epochs_left and sum(counts) <= room:
-                counts += [more for _, more in self._fill(at=sum(counts))]
-            pieces = self._guard.run(block.batch, sum(counts), announce)
-            if len(counts) == 1:
-                yield from pieces
-                continue
-            logs, ends = _concatenated(list(pieces)), np.cumsum(counts)
-            first, *self._finished = (
-                {name: values[end - own : end] for name, values in logs.items()}
-                for own, end in zip(counts, ends, strict=True)
-            )
-            yield first
+            self._drawn, self._finished = [range(count)], None
+            room = block.size - self._plan.steps if self._source.is_one_buffer else 0
+            while self._epochs_left and (end := self._drawn[-1].stop) <= room:
+                self._drawn.append(range(end, end + sum(more for _, more in self._fill(at=end))))
+            if len(self._drawn) > 1 and not self._is_watched:
+                every = range(self._drawn[-1].stop)
+                self._finished = _concatenated(list(self._guard.run(block.batch, every, announce)))
+            yield from self._next_drawn(announce)
+
+    def _next_drawn(self, announce: Callable[[], None]) -> Iterator[Logs]:
+        steps = self._drawn.pop(0)
+        if self._finished is not None:
+            yield {name: own[steps.start : steps.stop] for name, own in self._finished.items()}
+        else:
+            assert self._block is not None
+            yield from self._guard.run(self._block.batch, steps, announce)
 
     def _fill(self, at: int = 0) -> Iterator[tuple["_Block", int]]:
         """Put each block of one epoch in place from step `at`, and give its number of steps."""

@@ -165,14 +165,21 @@ def is_stream(data: Any) -> bool:
     )
 
 
-def inputs_of(stream: Any, steps: int | None, *, is_list: bool) -> Iterator[Inputs]:
+def inputs_of(
+    stream: Any, steps: int | None, strategy: Strategy, *, is_list: bool
+) -> Iterator[Inputs]:
     """The x of each batch. As in Keras, a tuple is (x, y), and several inputs are nested in it."""
     _check_ends(stream, steps, "steps")
-    for batch in islice(_one_pass(stream), steps):
+    elements = islice(_one_pass(stream), steps)
+    for batch in (
+        own for each in elements for own in backend.local_batches(strategy, stream, each)
+    ):
         is_pair = isinstance(batch, tuple | list)
         if is_list and is_pair:
             is_pair = isinstance(batch[0], tuple | list | Mapping)
-        yield as_inputs(_arrays(batch[0] if is_pair else batch), is_several=True)
+        x = _arrays(batch[0] if is_pair else batch)
+        if len(keras.tree.flatten(x)[0]):  # A replica's share of the last batch may be empty.
+            yield as_inputs(x, is_several=True)
 
 
 def _check_ends(stream: Any, steps: int | None, argument: str) -> None:

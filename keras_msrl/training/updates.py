@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import keras
 from keras import ops
 
-from keras_msrl._utils.keras_private import all_layers
+from keras_msrl._utils.keras_private import all_layers, stop_summing_over_replicas
 from keras_msrl._utils.tensors import Tensor
 from keras_msrl.backends import backend
 from keras_msrl.layers.networks import PackedNetwork
@@ -29,7 +29,10 @@ def ascend(
     (_, report), pull_back = backend.differentiate(
         losses, variables, critic.non_trainable_variables
     )
-    _apply(optimizer, pull_back((ops.ones(()), ops.zeros_like(report))), variables, rate)
+    gradients = pull_back((ops.ones(()), ops.zeros_like(report)))
+    if (replicas := backend.replica()[1]) > 1:  # Different devices may round differently.
+        gradients = backend.sum_over_replicas([gradient / replicas for gradient in gradients])
+    _apply(optimizer, gradients, variables, rate)
     return report
 
 
@@ -61,7 +64,7 @@ def forward(
         slope, scale = backend.gradient(loss, whole), ops.ones(())
         if any(layer.compute_dtype == "float16" for layer in all_layers(network)):
             scale = 1 / ops.maximum(ops.max(ops.abs(slope)), 1e-3)  # Or small slopes round to 0.
-        shares = pull_back((slope * scale / replicas, scale / replicas))
+        shares = pull_back((slope * scale, scale / replicas))
         gradients = backend.sum_over_replicas([share / scale for share in shares])
         _apply(optimizer, gradients, variables, rate)
         if replicas > 1:  # Each has seen only its own rows.
@@ -101,16 +104,11 @@ def _apply(
     variables: Sequence[keras.Variable],
     rate: Tensor,
 ) -> None:
-    """Apply `rate` times the optimizer's step.
-
-    Every replica holds the whole gradient. Keras clips and then sums over replicas, so only the
-    first contributes, and the update is the one that a single device would make.
-    """
+    """Apply `rate` times the optimizer's step. Every replica holds the same, whole gradients."""
     if not variables:
         return
-    index, count = backend.replica()
-    if count > 1:
-        gradients = [ops.where(ops.equal(index, 0), gradient, 0.0) for gradient in gradients]
+    if backend.replica()[1] > 1:
+        stop_summing_over_replicas(optimizer)
     before = backend.snapshot(variables)
     optimizer.apply(gradients, variables)
     for variable, old in zip(variables, before, strict=True):

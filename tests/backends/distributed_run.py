@@ -131,7 +131,13 @@ def sharded_by_function():
         return shard(context.input_pipeline_id if context.num_input_pipelines > 1 else 1)
 
     dataset = strategy.distribute_datasets_from_function(own_shard)
-    return sharded(dataset, "sharded_by_function")
+    model = sharded(dataset, "sharded_by_function")
+    if mode == "replicas":
+        rows = strategy.experimental_distribute_dataset(
+            tf.data.Dataset.from_tensor_slices(x).batch(43)
+        )
+        np.testing.assert_allclose(model.predict(rows), model.predict(x), atol=1e-6)
+    return model
 
 
 def different_rows():
@@ -148,7 +154,7 @@ def estimator():
 
 def resumable(name="resumable", kill_at=None):
     def kill(batch, logs):
-        if model.optimizer.iterations.numpy() == kill_at:
+        if model.optimizer.iterations.numpy() == kill_at and (mode != "workers" or worker == 1):
             os.kill(os.getpid(), signal.SIGKILL)
 
     model = make(lambda: None, noisy_network)
@@ -156,7 +162,10 @@ def resumable(name="resumable", kill_at=None):
         callbacks.Resume(out / name),
         keras.callbacks.LambdaCallback(on_train_batch_end=kill),
     ]
-    model.fit(x, y, batch_size=33, epochs=5, callbacks=watchers, verbose=0)
+    data = x, y
+    if mode == "workers":  # Each has a shard.
+        data = (tf.data.Dataset.from_tensor_slices(data).shard(2, worker).batch(16),)
+    model.fit(*data, batch_size=33, epochs=5, callbacks=watchers, verbose=0)
     return model
 
 

@@ -13,7 +13,9 @@ import keras
 import numpy as np
 import onnxruntime
 import pytest
+import tensorflow as tf
 
+from keras_msrl import MSRL, MSRLRegressor
 from keras_msrl.datasets import make_simulation
 
 SCRIPT = Path(__file__).with_name("distributed_run.py")
@@ -31,13 +33,17 @@ def run(mode, cases, out, returncode=0):
         configs = [{"cluster": cluster, "task": {"type": "worker", "index": i}} for i in (0, 1)]
         environments = [{"TF_CONFIG": json.dumps(config)} for config in configs]
     command = [sys.executable, SCRIPT, mode, ",".join(cases), out]
-    processes = [subprocess.Popen(command, env=os.environ | each) for each in environments]
+    with open(out / "errors.txt", "a") as errors:
+        processes = [
+            subprocess.Popen(command, env=os.environ | each, stderr=errors) for each in environments
+        ]
     try:
         codes = [process.wait(300) for process in processes]
     finally:
         for process in processes:
             process.kill()
-    assert returncode in codes if returncode else not any(codes)
+    is_as_planned = returncode in codes if returncode else not any(codes)
+    assert is_as_planned, (out / "errors.txt").read_text()
     return out
 
 
@@ -128,6 +134,24 @@ def test_an_estimator_takes_a_strategy(single, replicas):
     )
 
 
+def test_a_strategy_for_one_device_gives_that_devices_result(single):
+    strategy = tf.distribute.OneDeviceStrategy("CPU:0")
+    fitted = MSRLRegressor(strategy=strategy, max_steps=8, random_state=0).fit(X, Y)
+    np.testing.assert_allclose(fitted.transform(X), result(single, "estimator")["r"], atol=1e-3)
+
+
+def test_another_strategy_is_refused_by_name():
+    strategy = tf.distribute.experimental.CentralStorageStrategy()
+    with pytest.raises(ValueError, match="cannot train under CentralStorageStrategy"):
+        MSRLRegressor(strategy=strategy).fit(X, Y)
+    with strategy.scope(), pytest.raises(ValueError, match="cannot train under"):
+        MSRL().compile()
+
+
+def test_workers_log_no_warning(workers):
+    assert "WARNING:tensorflow" not in (workers / "errors.txt").read_text()
+
+
 @pytest.mark.parametrize("mode", ["single", "workers"])
 def test_a_killed_run_resumes_to_the_same_weights(mode, request):
     folder = request.getfixturevalue(mode)
@@ -140,8 +164,6 @@ def test_a_killed_run_resumes_to_the_same_weights(mode, request):
 
 @pytest.mark.parametrize("mode", ["replicas", "workers", "jax"])
 def test_the_saved_model_loads_on_one_device_and_exports(mode, request, tmp_path):
-    from keras_msrl import MSRL
-
     folder = request.getfixturevalue(mode)
     model, wanted = (
         keras.saving.load_model(folder / f"{mode}-0.keras"),

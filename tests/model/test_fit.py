@@ -28,9 +28,9 @@ def test_plain_fit_runs_many_steps_in_each_xla_call(monkeypatch):
     assert model.jit_compile
     counts = []
 
-    def record(block, count):
-        counts.append(count)
-        return {"loss": np.zeros(count)}
+    def record(block, steps):
+        counts.append(len(steps))
+        return {"loss": np.zeros(len(steps))}
 
     model.train_function = record
     model.fit(X, Y, batch_size=6, epochs=1, verbose=0)
@@ -53,9 +53,9 @@ def test_one_seed_gives_one_result_whether_or_not_it_is_watched(model):
 def test_batches_differ_between_epochs_and_cover_every_row(as_stream):
     model, seen = small(scale_inputs=False), []
 
-    def record(block, count):
-        seen.append(block.inputs["x"][:count, :, 0].astype(int))
-        return {"loss": np.zeros(count)}
+    def record(block, steps):
+        seen.append(block.inputs["x"][steps, :, 0].astype(int))
+        return {"loss": np.zeros(len(steps))}
 
     model.train_function = record
     rows = np.arange(65.0)[:, None]  # The last batch has one row.

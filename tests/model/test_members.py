@@ -22,9 +22,9 @@ def rmse(fitted, x, y):
 def test_each_member_trains_on_every_row_but_those_of_its_own_fold():
     model, seen = small(members=5, scale_inputs=False), []
 
-    def record(block, count):
-        seen.append(block.inputs["x"][:count, :, 0].astype(int))
-        return {"loss": np.zeros(count)}
+    def record(block, steps):
+        seen.append(block.inputs["x"][steps, :, 0].astype(int))
+        return {"loss": np.zeros(len(steps))}
 
     model.train_function = record
     rows = np.arange(100.0)[:, None]

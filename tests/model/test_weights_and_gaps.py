@@ -35,9 +35,9 @@ def test_each_buffer_of_a_stream_gets_the_steps_that_its_weight_calls_for(monkey
     monkeypatch.setattr(sources, "BUFFER_VALUES", 256)
     model, seen = small(scale_inputs=False), []
 
-    def record(block, count):
-        seen.extend(block.inputs["x"][:count].ravel().astype(int))
-        return {"loss": np.zeros(count)}
+    def record(block, steps):
+        seen.extend(block.inputs["x"][steps].ravel().astype(int))
+        return {"loss": np.zeros(len(steps))}
 
     model.train_function = record
     x = np.arange(4.0).repeat(256)
