@@ -8,6 +8,7 @@ import click
 import numpy as np
 import pandas as pd
 
+from keras_msrl.cli.console import load_keras
 from keras_msrl.cli.folders import each_part
 from keras_msrl.cli.outputs import MODEL, check_free, check_not_input
 from keras_msrl.cli.report.forecasts import Chances, forecast
@@ -29,15 +30,15 @@ def predictions(
     estimator: Estimator, x: pd.DataFrame, interval: float, novelty: bool
 ) -> NamedColumns:
     response = estimator.predictor_.schema.response
-    for name, result in forecast(response, estimator.conditional(x), interval).items():
+    for name, result in forecast(response, estimator.conditional(x), [interval]).items():
         if isinstance(result, Chances):
             yield f"{name}_predicted", result.labels[result.probabilities.argmax(axis=1)]
             for label, values in zip(result.labels, result.probabilities.T, strict=True):
                 yield f"{name}_probability_{label}", values
         else:
             yield f"{name}_predicted", result.mean
-            yield f"{name}_low", result.low
-            yield f"{name}_high", result.high
+            yield f"{name}_low", result.lows[:, 0]
+            yield f"{name}_high", result.highs[:, 0]
     if novelty:
         yield "novelty", estimator.novelty(x)
 
@@ -112,7 +113,8 @@ def export_model(
     outputs: Sequence[str] | None = None,
     dtype: str | None = None,
 ) -> None:
-    from keras_msrl.exporting import ExportError  # Loads TensorFlow.
+    load_keras()
+    from keras_msrl.exporting import ExportError
 
     try:
         estimator.export(path, format, outputs=outputs, dtype=dtype)

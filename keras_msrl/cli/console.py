@@ -1,10 +1,13 @@
 """What the terminal sees: one line for a mistake or a warning, and no library's log."""
 
+import gc
 import logging
 import os
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 import click
@@ -31,6 +34,17 @@ class PlainGroup(click.Group):
 
 def progress(message: str) -> None:
     click.echo(message, err=True)
+
+
+def load_keras() -> None:
+    """The collector would search its million objects again and again, for seconds in all."""
+    if "keras" not in sys.modules:
+        gc.disable()
+        try:
+            import_module("keras")
+            gc.freeze()
+        finally:
+            gc.enable()
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from keras_msrl._utils.files import atomic_path
 from keras_msrl.cli import outputs
 from keras_msrl.cli.applying import export_model
 from keras_msrl.cli.backtest import Backtest
-from keras_msrl.cli.console import progress
+from keras_msrl.cli.console import load_keras, progress
 from keras_msrl.cli.holdout import Parts, divide_rows
 from keras_msrl.cli.identifiers import is_whole
 from keras_msrl.cli.labelled import Labelled
@@ -149,6 +149,7 @@ def _target_note(values: pd.Series, kind: str) -> str:
 
 
 def _train(estimator: Estimator, parts: Parts, logs: Path | None) -> Rows:
+    load_keras()
     import keras
 
     def shaped(rows: Labelled) -> tuple[pd.DataFrame, Any, Any]:

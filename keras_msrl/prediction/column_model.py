@@ -96,7 +96,7 @@ class ColumnModel:
         """The critic's chance of a normal score below each of `scores`."""
         odds, locations, rates = map(xp.transpose, formulas.mixture(xp, outputs))
         half_rates = xp.expand_dims(rates / _exact(2 * self.temperature), -1)
-        curves = formulas.tanh(xp, (scores - xp.expand_dims(locations, -1)) * half_rates)
+        curves = xp.tanh((scores - xp.expand_dims(locations, -1)) * half_rates)
         shares = xp.expand_dims(odds / xp.sum(odds, axis=1, keepdims=True), 1)
         return 0.5 + 0.5 * xp.matmul(shares, curves)[:, 0]
 
@@ -232,9 +232,7 @@ class GridLaw(_Law):
             shift, added = self.allowance
             kept, variance = variance / (variance + added + shift * shift) * kept, variance + added
         offsets = -(self.standardised(self.mean) - self.standardised(model.cells.edges[1:-1]))
-        logistic = 0.5 + 0.5 * formulas.tanh(
-            xp, offsets / (xp.sqrt(variance) * _exact(2 / LOGISTIC_RATE))
-        )
+        logistic = 0.5 + 0.5 * xp.tanh(offsets / (xp.sqrt(variance) * _exact(2 / LOGISTIC_RATE)))
         return _between(xp, logistic + (self._critic_below - logistic) * kept)
 
     def standardised(self, values: Tensor) -> Tensor:

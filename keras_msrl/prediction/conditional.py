@@ -64,10 +64,12 @@ class Conditional:
     def quantiles(self, levels: Any) -> np.ndarray:
         """The shape of `mean()`, with a last axis for `levels` unless that is one number."""
         wanted = check_levels(levels)
-        listed = wanted.reshape(-1).tolist()
-        found = self._of_numbers(
-            lambda law, *_: histograms.quantiles(np, law.model.cells, law.probabilities, listed)
-        )
+
+        def of_rows(law: Law, *_: Any) -> np.ndarray:
+            cells, chances = _histogram(law)
+            return histograms.draws(cells, chances, np.tile(wanted, (len(chances), 1)))
+
+        found = self._of_numbers(of_rows)
         return found if wanted.ndim else found[..., 0]
 
     def cdf(self, y: Any) -> np.ndarray:

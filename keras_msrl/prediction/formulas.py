@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+from numpy.lib.introspect import opt_func_info
 from scipy.special import expit
 
 from keras_msrl._utils.tensors import Namespace, Tensor
@@ -23,6 +24,11 @@ MIXTURE_WIDTH = 3 * COMPONENTS + 3
 _FIELDS = np.split(np.eye(MIXTURE_WIDTH, dtype=np.float32), COMPONENTS * np.arange(1, 4))
 _SELECTORS = (_FIELDS[0] / 8, _FIELDS[1] / 4 + _FIELDS[3][0], (_FIELDS[2] + _FIELDS[3][1]) / 8)
 MEAN_SELECTOR = _FIELDS[3][2:]
+# In float64, `np.tanh` is five times as fast as `expit` with AVX-512, and else slower.
+_HAS_FAST_TANH = any(
+    own["current"].startswith(("AVX512", "X86_V4"))
+    for own in opt_func_info("^tanh$", "float64").get("tanh", {}).values()
+)
 
 
 def perceptron_shapes(sizes: Sequence[int]) -> list[tuple[int, ...]]:
@@ -76,20 +82,11 @@ def latent(xp: Namespace, outputs: Tensor, *, is_spherical: bool) -> Tensor:
     return onto_sphere(xp, outputs) * xp.astype(radius, outputs.dtype)
 
 
-def tanh(xp: Namespace, values: Tensor) -> Tensor:
-    return 2 * expit(2 * values) - 1 if _suits_expit(xp, values) else xp.tanh(values)
-
-
 def silu(xp: Namespace, values: Tensor) -> Tensor:
-    if _suits_expit(xp, values):
+    if xp is np and values.dtype == np.float64 and not _HAS_FAST_TANH:
         return values * expit(values)
     half = 0.5 * values
     return half + half * xp.tanh(half)
-
-
-def _suits_expit(xp: Namespace, values: Tensor) -> bool:
-    """Without AVX-512, `np.tanh` takes twice as long in float64."""
-    return xp is np and values.dtype == np.float64
 
 
 def softmax(xp: Namespace, logits: Tensor) -> Tensor:

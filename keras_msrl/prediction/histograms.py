@@ -26,7 +26,7 @@ def draws(cells: Cells, chances: np.ndarray, levels: np.ndarray) -> np.ndarray:
 def places_of(chances: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The cell that each level falls in, and how far through it."""
     upto = np.cumsum(chances, axis=1)
-    places = np.stack([own[:-1].searchsorted(at) for own, at in zip(upto, levels, strict=True)])
+    places = np.array([own.searchsorted(at) for own, at in zip(upto[:, :-1], levels, strict=True)])
     own, ends = (np.take_along_axis(each, places, axis=1) for each in (chances, upto))
     return places, np.clip(1 - (ends - levels) / np.maximum(own, 1e-300), 0, 1)
 

@@ -34,7 +34,7 @@ class MixtureMap:
         of_earlier = np.tril(np.full((self.log_weights.shape[0],) * 2, -0.5), -1)
         shares = formulas.softmax(xp, xp.matmul(of_earlier, squares) + self.log_weights)
         # The normal distribution function to 3e-4. ONNX has no float64 error function.
-        curves = formulas.tanh(xp, scores * (51 / 64 + 37 / 1024 * squares))
+        curves = xp.tanh(scores * (51 / 64 + 37 / 1024 * squares))
         return xp.sum(shares * curves, axis=-1)
 
 

@@ -16,7 +16,7 @@ from keras_msrl.data.encoding import soften
 from keras_msrl.data.schema import Features
 from keras_msrl.prediction import formulas
 
-CHUNK_ROWS = 1024  # Over all members. Few, so that the layers stay in cache.
+CHUNK_ROWS = 512  # Over all members. Few, so that the layers stay in cache.
 
 
 @record
@@ -30,10 +30,16 @@ class Embedding:
     mixes: Tensor  # (members, E, curves, bins)
 
     def __call__(self, xp: Namespace, features: Tensor) -> Tensor:
+        members, count, curves, bins = self.mixes.shape
         values = xp.expand_dims(xp.take(features, self.features, axis=1), 2)
         ramps = xp.clip((values - self.middles) * self.slopes, -0.5, 0.5)
-        members, count, curves, _ = self.mixes.shape
-        return xp.reshape(xp.matmul(self.mixes, ramps), (members, count * curves, -1))
+        if features.shape[0] == members:
+            return xp.reshape(xp.matmul(self.mixes, ramps), (members, count * curves, -1))
+        # Each small product has a fixed cost, so members that read the same rows share one.
+        mixes = xp.reshape(xp.transpose(self.mixes, (1, 0, 2, 3)), (count, members * curves, bins))
+        shared = xp.matmul(mixes, xp.reshape(ramps, (count, bins, -1)))
+        by_member = xp.transpose(xp.reshape(shared, (count, members, curves, -1)), (1, 0, 2, 3))
+        return xp.reshape(by_member, (members, count * curves, -1))
 
 
 @record
@@ -111,7 +117,7 @@ class TableNetwork:
             plain = xp.take(xp.reshape(features, (sets * width, -1)), self.chosen + starts, axis=0)
         parts = [plain if self.scales is None else plain * self.scales]
         if self.is_bent:
-            parts.append(formulas.tanh(xp, 2 * plain))
+            parts.append(xp.tanh(2 * plain))
         if self.embedding is not None:
             parts.append(self.embedding(xp, features))
         if self.components is not None:

@@ -4,6 +4,7 @@ import gc
 import re
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import keras
 import numpy as np
@@ -146,3 +147,11 @@ def test_operations_inside_a_loop_are_found():
 def test_a_running_tensorflow_is_noticed():
     tf.ones(1)
     assert forks.is_runtime_started()
+
+
+def test_stop_summing_over_replicas():
+    optimizer, variable = keras.optimizers.SGD(1.0), keras.Variable([1.0])
+    with mock.patch.object(type(optimizer), "_all_reduce_sum_gradients") as summing:
+        keras_private.stop_summing_over_replicas(optimizer)
+        optimizer.apply([tf.constant([0.25])], [variable])
+    assert variable.numpy() == 0.75 and not summing.called

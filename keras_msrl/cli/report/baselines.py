@@ -25,6 +25,7 @@ ALL_COLUMNS, TREES, CONSTANT = (
     "Constant guess",
 )
 MAX_TREE_CLASSES = 32  # Boosting grows its trees for each.
+TREE_BINS = 255
 
 
 class Baseline(NamedTuple):
@@ -120,6 +121,7 @@ def _predicted(
     if method == TREES:
         kind = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
         model = kind(early_stopping=False, l2_regularization=1.0, random_state=0)
+        old, new = _binned(old, new)
     else:
         model = LogisticRegression(max_iter=500) if classes else RidgeCV(np.logspace(-3, 5, 9))
         scaler = StandardScaler().fit(old, sample_weight=weight)
@@ -130,3 +132,13 @@ def _predicted(
     chances = np.zeros((len(new), len(classes.labels)))
     chances[:, model.classes_] = model.predict_proba(new)
     return chances
+
+
+def _binned(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As the trees would, but with weights they sort a column again for each bin."""
+    old, new = old.copy(), new.copy()
+    for own, other in zip(old.T, new.T, strict=True):
+        if len(np.unique(own)) > TREE_BINS:
+            edges = np.quantile(own, np.arange(1, TREE_BINS) / TREE_BINS)
+            own[:], other[:] = edges.searchsorted(own), edges.searchsorted(other)
+    return old, new

@@ -1,5 +1,6 @@
 """What any estimator predicts for each of its targets, whatever their kinds."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,8 @@ from keras_msrl.prediction.conditional import Conditional
 
 class Estimates(NamedTuple):
     mean: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
+    lows: np.ndarray  # Shape (n, intervals).
+    highs: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Estimates":
         return Estimates(*(values[rows] for values in self))
@@ -26,20 +27,21 @@ class Chances(NamedTuple):
 
 
 def forecast(
-    response: Response, law: Conditional, interval: float
+    response: Response, law: Conditional, intervals: Sequence[float]
 ) -> dict[str, Estimates | Chances]:
-    """By target name. `interval` is the share of outcomes between `low` and `high`."""
-    estimates: list[np.ndarray] = []
+    """By target name. Each of `intervals` is a share of outcomes between a low and a high."""
+    estimates: list[Estimates] = []
     chances: list[np.ndarray] = []
     if response.grids:
-        means = law.mean().reshape(-1, len(response.grids), 1)
-        ends = law.quantiles([(1 - interval) / 2, (1 + interval) / 2]).reshape(len(means), -1, 2)
-        estimates = list(np.concatenate([means, ends], axis=2).transpose(1, 2, 0))
+        means = law.mean().reshape(-1, len(response.grids))
+        levels = [(1 + side * share) / 2 for side in (-1, 1) for share in intervals]
+        ends = law.quantiles(levels).reshape(*means.shape, 2, -1).transpose(1, 2, 0, 3)
+        estimates = [Estimates(mean, *own) for mean, own in zip(means.T, ends, strict=True)]
     if response.classes:
         chances = law.probabilities() if len(response.classes) > 1 else [law.probabilities()]
     return {
         name: Chances(summary.labels, chances.pop(0))
         if isinstance(summary, Classes)
-        else Estimates(*estimates.pop(0))
+        else estimates.pop(0)
         for name, summary in zip(response.names, response.summaries, strict=True)
     }

@@ -85,20 +85,18 @@ def measure_quality(
     """By target. One that no row of `part` has is left out."""
     response, test, qualities = part.response, part.labelled, {}
     nats = law.information(part.rows.y, test.weight)
-    forecasts = [forecast(response, law, interval) for interval in INTERVALS]
+    forecasts = forecast(response, law, INTERVALS)
     for at, name in enumerate(response.names):
         if (new := test.having(name)).any():
-            y, own = Target.of(test, name), [each[name].take(new) for each in forecasts]
+            y, own = Target.of(test, name), forecasts[name].take(new)
             others = {m: Baseline(b.inputs, b.predicted[new]) for m, b in baselines[name].items()}
             qualities[name] = _quality(own, dim, nats[at], others, y)
     return qualities
 
 
 def _quality(
-    forecasts: list[Any], dim: int, information: float, others: dict[str, Baseline], y: Target
+    own: Estimates | Chances, dim: int, information: float, others: dict[str, Baseline], y: Target
 ) -> Quality:
-    """`forecasts` has the model's for each of `INTERVALS`."""
-    own: Estimates | Chances = forecasts[-1]
     methods = {
         OWN: Baseline(dim, own.probabilities if isinstance(own, Chances) else own.mean)
     } | others
@@ -110,7 +108,8 @@ def _quality(
     else:
         truth = to_numbers(y.values)
         results = {name: _score_numbers(each.predicted, y) for name, each in methods.items()}
-        held = [y.mean(_at_most(f.low, truth) & _at_most(truth, f.high)) for f in forecasts]
+        is_held = _at_most(own.lows.T, truth) & _at_most(truth, own.highs.T)
+        held = list(map(y.mean, is_held))
         kind, coverage = "continuous", held[-1]
         calibration, confusion = {"stated": list(INTERVALS), "observed": held}, None
     linear = results.get(ALL_COLUMNS)
