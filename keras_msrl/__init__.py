@@ -22,7 +22,7 @@ _HOMES = {
     "ShiftWarning": "prediction.shift",
     "fit_best": "callbacks.restarts",
     "independence_test": "information.estimate",
-    "load": "estimators.base",
+    "load": "estimators.loading",
     "mutual_information": "information.estimate",
     "select_columns": "information.selection",
     "select_dimension": "estimators.dimension",

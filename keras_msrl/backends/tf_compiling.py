@@ -13,6 +13,7 @@ import tensorflow as tf
 from keras import tree
 
 from keras_msrl._utils import tf_private
+from keras_msrl._utils.native_log import without_chatter
 from keras_msrl._utils.structures import map_arrays
 from keras_msrl._utils.tensors import Tensor
 from keras_msrl._utils.tf_precision import full_precision_products
@@ -125,7 +126,7 @@ def _first_call(
         loop.trace(jit_compile=True)
         # XLA names an operation that it lacks as it compiles, before any weight has changed.
         refusals = (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) if is_auto else ()
-        with suppress(*refusals), ThreadPoolExecutor(1) as pool:
+        with suppress(*refusals), without_chatter, ThreadPoolExecutor(1) as pool:
             # Compiling frees Python, and begins on one core.
             pool.submit(warm_up)
             return loop(block, steps)

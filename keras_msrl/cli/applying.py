@@ -13,7 +13,8 @@ from keras_msrl.cli.folders import each_part
 from keras_msrl.cli.outputs import MODEL, check_free, check_not_input
 from keras_msrl.cli.report.forecasts import Chances, forecast
 from keras_msrl.cli.study import known_columns, known_labels
-from keras_msrl.estimators.base import Estimator, load
+from keras_msrl.estimators.base import Estimator
+from keras_msrl.estimators.loading import load
 from keras_msrl.tables import check_output_format, read_table
 from keras_msrl.tables.parts import parts_of
 from keras_msrl.tables.writing import write_parts

@@ -21,6 +21,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from keras_msrl._utils.checks import check_count
 from keras_msrl._utils.forks import refuse_forked_child
+from keras_msrl._utils.native_log import without_chatter
 from keras_msrl.data.columns import Table, as_table
 from keras_msrl.data.containers import unwrapped
 from keras_msrl.data.dataset import Dataset, Kinds
@@ -39,7 +40,7 @@ from keras_msrl.prediction.conditional import Conditional
 from keras_msrl.prediction.predictor import Predictor
 from keras_msrl.prediction.significance import is_nothing_found
 
-_SAVED = (
+SAVED = (
     "predictor_",
     "mutual_information_",
     "mutual_information_interval_",
@@ -145,7 +146,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             dim = max(selection.dim, 2 if reference_name(self.reference) == "sphere" else 1)
         if rest is not None:
             training = with_rest(training, rows, groups, rest)
-        from keras_msrl.fitting.run import train
+        with without_chatter:
+            from keras_msrl.fitting.run import train
 
         result = train(
             training, held_out, dim, settings, seed=seed, callbacks=callbacks, progress=self.verbose
@@ -226,8 +228,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             "random_state": seed,
             "strategy": None,
         }
-        fitted = {name: getattr(self, name) for name in _SAVED}
-        kind = next(cls for cls in _CLASSES if isinstance(self, cls)).__name__
+        fitted = {name: getattr(self, name) for name in SAVED}
+        kind = next(cls for cls in CLASSES if isinstance(self, cls)).__name__
         archive.write(path, {"estimator": kind, "parameters": parameters, "fitted": fitted})
 
     def export(
@@ -246,7 +248,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         `dtype` is "float64" or "float32", which is faster and is all that LiteRT has.
         """
         check_is_fitted(self)
-        from keras_msrl.exporting import Graph, Outputs, export
+        with without_chatter:
+            from keras_msrl.exporting import Graph, Outputs, export
 
         wanted = self._default_outputs if outputs is None else outputs
         graph = Graph(Outputs(self.predictor_, wanted, quantiles), by_name=True)
@@ -414,23 +417,7 @@ class MSRLClassifier(ClassifierMixin, Estimator):
         return super()._describe_fit()
 
 
-_CLASSES = (MSRLTransformer, MSRLRegressor, MSRLClassifier)
-
-
-def load(path: str | os.PathLike[str]) -> Any:
-    """Open what an estimator's or an `MSRL`'s `save` wrote. This runs no code from the file."""
-    if os.fspath(path).endswith(".keras"):
-        from keras_msrl.model.description import load_model  # Loads TensorFlow.
-
-        return load_model(path)
-    return archive.read(path, _estimator_of)
-
-
-def _estimator_of(content: dict[str, Any]) -> Estimator:
-    cls = {cls.__name__: cls for cls in _CLASSES}[content["estimator"]]
-    estimator = cls(**content["parameters"])
-    estimator.__dict__.update({name: content["fitted"][name] for name in _SAVED})
-    return estimator._describe_fit()
+CLASSES = (MSRLTransformer, MSRLRegressor, MSRLClassifier)
 
 
 def _seed_of(random_state: Any) -> int:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from keras_msrl._utils.checks import check_count
 from keras_msrl._utils.forks import refuse_forked_child
+from keras_msrl._utils.native_log import without_chatter
 from keras_msrl._utils.records import record
 from keras_msrl.data.columns import Table, as_table
 from keras_msrl.data.dataset import Dataset, Kinds, the_table
@@ -99,7 +100,8 @@ def choose_dimension(
     verbose: bool,
 ) -> DimensionSelection:
     refuse_forked_child()
-    from keras_msrl.fitting.run import train
+    with without_chatter:
+        from keras_msrl.fitting.run import train
 
     tests, parts, tested = [test] * folds, [data.rows] * folds, test or data.rows
     if test is None:

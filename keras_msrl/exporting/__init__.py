@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_msrl._utils.checks import check_choice
 from keras_msrl._utils.files import atomic_path, local_path
+from keras_msrl._utils.native_log import without_chatter
 from keras_msrl._utils.own_files import strangers_in_saved_model
 from keras_msrl._utils.tf_precision import full_precision_products
 from keras_msrl.data.grid import Grid
@@ -24,6 +25,7 @@ TOLERANCES = {"float64": 1e-4, "float32": 1e-3}
 MAX_RESPONSE_OFFSET = 2**13  # In spreads. Beyond, float32 rounds to more than 1e-3 of one.
 
 
+@without_chatter
 def export(
     graph: Graph, path: str | os.PathLike[str], format: str, dtype: str | None = None
 ) -> None:

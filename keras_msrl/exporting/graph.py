@@ -31,7 +31,7 @@ class ExportError(RuntimeError):
 class Graph:
     outputs: Outputs
     by_name: bool  # Whether named columns of numbers are inputs of their own, or one array.
-    layer_names: Sequence[str] = ()  # Of a user's network, as are the tables.
+    layer_names: Sequence[str] = ()  # Of a Keras model's representer, as are the tables.
     lookup_tables: Sequence[tf.lookup.StaticHashTable] = ()
     dtype: str = "float64"
     is_for_litert: bool = False  # Which has neither text nor float64 arithmetic.
@@ -94,8 +94,9 @@ class Graph:
     def frozen(self) -> tuple[tf_private.Trace, list[str]]:
         """`traced` with its calls inlined and nothing left outside it, and its output names."""
         traced = self.traced
-        # A table's handle cannot become a constant. The weights are constants already.
-        frozen = traced if self.lookup_tables else tf_private.with_constant_weights(traced)
+        # Only Keras layers make calls. A table's handle cannot become a constant.
+        needs_freezing = self.layer_names and not self.lookup_tables
+        frozen = tf_private.with_constant_weights(traced) if needs_freezing else traced
         return frozen, sorted(traced.structured_outputs)
 
     @property

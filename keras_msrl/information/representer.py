@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from keras_msrl._utils.forks import refuse_forked_child
+from keras_msrl._utils.native_log import without_chatter
 from keras_msrl.data.dataset import Dataset
 from keras_msrl.data.rows import as_rows
 from keras_msrl.fitting.settings import Settings
@@ -38,7 +39,8 @@ def is_worth_learning(sample: Sample, rival: Reading) -> bool:
 
 def read_representer(sample: Sample, seed: int | None) -> Reading:
     refuse_forked_child()
-    from keras_msrl.fitting.run import train  # Loads TensorFlow.
+    with without_chatter:
+        from keras_msrl.fitting.run import train
 
     sample = sample.shuffled(MAX_ROWS, seed)
     (target,), wide = sorted((sample.side(0), sample.side(1)), key=len)
