@@ -3,6 +3,7 @@
 import argparse
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,7 @@ from benchmarks.runner import in_new_process, row, saved, timing
 from keras_msrl import datasets
 
 PAPER_SIZES = {"hidden": (32, 16, 8), "critic_hidden": (16, 8)}
+FIRST_RELEASE = "c1ce244"
 PLAIN = {"members": 1, "embeddings": False}
 
 
@@ -28,23 +30,30 @@ def seconds(function: Callable[[], Any], number: int = 1, repeat: int = 1) -> fl
     return float(np.median(timeit.repeat(function, number=number, repeat=repeat))) / number
 
 
-def step_rates(x: Any, y: Any, batch_size: int, steps: int, theirs: dict, **options: Any) -> list:
+def step_rates(
+    x: Any, y: Any, batch_size: int, steps: int, theirs: dict, callbacks: Any = None, **options: Any
+) -> list:
     """Steps per second of `fit` after compilation, and of PyTorch: medians of alternate runs."""
+    import torch
+
     from benchmarks import torch_recipe
 
     model = keras_msrl.MSRL(dim=2, seed=0, **options)
     model.compile()
     per_epoch = len(x) // batch_size
-    fit = partial(model.fit, x, y, batch_size=batch_size, verbose=0)
+    fit = partial(model.fit, x, y, batch_size=batch_size, callbacks=callbacks, verbose=0)
     fit(epochs=1)
-    baseline = partial(
-        torch_recipe.steps_per_second, dim=2, batch_size=batch_size, steps=steps // 4
-    )
-    channels_first = np.moveaxis(x, -1, 1)
+
+    def baseline(threads: int) -> float:
+        torch.set_num_threads(threads)
+        sizes = {"dim": 2, "batch_size": batch_size, "steps": steps // 4} | PAPER_SIZES
+        return torch_recipe.steps_per_second(np.moveaxis(x, -1, 1), y, **sizes | theirs)
+
+    best_threads = max({1, 2, os.cpu_count() or 1}, key=baseline)
     runs = [
         (
             steps // per_epoch * per_epoch / seconds(partial(fit, epochs=steps // per_epoch)),
-            baseline(channels_first, y, **PAPER_SIZES | theirs),
+            baseline(best_threads),
         )
         for _ in range(5)
     ]
@@ -53,10 +62,16 @@ def step_rates(x: Any, y: Any, batch_size: int, steps: int, theirs: dict, **opti
 
 
 def steps() -> None:
+    import keras
+
     x, y = datasets.make_simulation("IV", "ii", n=4096)
-    row("Critic", "Steps/s", "PyTorch", "Ratio", header=True)
+    row("Critic", "Callback", "Steps/s", "PyTorch", "Ratio", header=True)
     for critic in ("auto", "joint"):
-        row(critic, *step_rates(x, y, 512, 2400, {}, critic=critic, **PAPER_SIZES, **PLAIN))
+        rates = partial(step_rates, x, y, 512, 2400, {}, critic=critic, **PAPER_SIZES, **PLAIN)
+        row(critic, "None", *rates())
+        row(
+            critic, "On each epoch", *rates([keras.callbacks.EarlyStopping("loss", patience=10**6)])
+        )
 
 
 def own_networks() -> None:
@@ -250,6 +265,27 @@ def command_seconds(rows: int) -> dict[str, float]:
     return times
 
 
+def release() -> None:
+    """`msrl fit` on 300 rows, beside the first release's. It needs this repository's history."""
+    x, y = datasets.make_simulation("IV", "ii", n=300)
+    with tempfile.TemporaryDirectory() as folder:
+        pd.DataFrame(x).add_prefix("c").assign(y=y).to_csv(Path(folder, "t.csv"), index=False)
+        archive = Path(folder, "first.tar")
+        subprocess.run(["git", "archive", "-o", archive, FIRST_RELEASE, "keras_msrl"], check=True)
+        shutil.unpack_archive(archive, first := Path(folder, "first"))
+
+        def fit(package: Path) -> float:
+            words = f"-m keras_msrl fit t.csv --target y --overwrite --out of-{package.name}"
+            line, env = [sys.executable, *words.split()], os.environ | {"PYTHONPATH": str(package)}
+            options = {"cwd": folder, "env": env, "check": True, "capture_output": True}
+            return seconds(partial(subprocess.run, line, **options))
+
+        present = Path(keras_msrl.__file__).parents[1]
+        now, then = np.median([(fit(present), fit(first)) for _ in range(5)], axis=0)
+    row("`msrl fit`, s", "Release 0.1.0, s", header=True)
+    row(f"{now:.1f}", f"{then:.1f}")
+
+
 def main() -> None:
     every = (
         steps,
@@ -263,7 +299,7 @@ def main() -> None:
         scale,
         command,
     )
-    parts = {part.__name__: part for part in (*every, accelerator)}
+    parts = {part.__name__: part for part in (*every, release, accelerator)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--data", default=".", help="the folder of the public tables")

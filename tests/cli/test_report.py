@@ -140,10 +140,10 @@ def test_the_comparison_with_a_linear_model(error, verdict):
     truth, plain = y[800:], LinearRegression().fit(x[:800], y[:800])
     others = {baselines.ALL_COLUMNS: baselines.Baseline(2, plain.predict(x[800:]))}
     mean = truth.to_numpy() + error * rng.normal(size=200)
-    own = [Estimates(mean, mean - 1, mean + 1)] * len(quality.INTERVALS)
+    own = Estimates(mean, mean[:, None] - quality.INTERVALS, mean[:, None] + quality.INTERVALS)
     found = quality._quality(own, 1, 0.5, others, quality.Target(truth, np.ones(200)))
     assert found.against_linear == verdict
-    assert found.interval_coverage == np.mean(abs(mean - truth) <= 1)
+    assert found.interval_coverage == np.mean(abs(mean - truth) <= quality.INTERVAL)
     assert found.scores[baselines.ALL_COLUMNS]["r2"] == pytest.approx(plain.score(x[800:], truth))
 
 
