@@ -19,6 +19,7 @@ from keras_msrl.cli.report.pooling import Piece, pooled
 from keras_msrl.cli.report.quality import measure_quality
 from keras_msrl.cli.report.trial import Part
 from keras_msrl.cli.study import read_for
+from keras_msrl.data.columns import row_slices
 from keras_msrl.data.rows import Rows, as_rows
 from keras_msrl.data.weights import or_ones
 from keras_msrl.prediction.predictor import Predictor
@@ -26,6 +27,7 @@ from keras_msrl.prediction.shift import Shift, warn_of_shifts
 from keras_msrl.tables.parts import parts_of
 
 NOVEL = 0.99
+DRIFT_ROWS = 4096  # At a time, so that they stay in cache.
 MAX_LISTED_COLUMNS = 25
 
 
@@ -86,12 +88,11 @@ class _Tally:
         (marginals,), (encoding,) = schema.novelty.marginals, schema.watched
         if not self.masses:
             warn_of_shifts(schema.response, rows, marginals.rows, self.table)
-        weight, (values,) = (
-            or_ones(rows.weight, len(rows)),
-            schema.read(schema.select(rows.x).gathered()),
-        )
-        for name, shares in marginals.shares_of(encoding, values, weight).items():
-            self.masses[name] = self.masses.get(name, 0) + shares * weight.sum()
+        weight, x = or_ones(rows.weight, len(rows)), schema.select(rows.x)
+        for chunk in row_slices(len(rows), DRIFT_ROWS):
+            (values,), own = schema.read(x.take(chunk).gathered()), weight[chunk]
+            for name, shares in marginals.shares_of(encoding, values, own).items():
+                self.masses[name] = self.masses.get(name, 0) + shares * own.sum()
         self.novel_mass += float(weight @ (predictor.novelty(rows.x) > NOVEL))
         self.mass += float(weight.sum())
         self.independent_rows += rows.independent_count
