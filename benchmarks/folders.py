@@ -9,14 +9,16 @@ import os
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.runner import in_new_process, row
+from benchmarks.runner import in_new_process, row, timing
 
 PART_ROWS, COLUMNS, NOISE = 200_000, 50, 0.1
+COMMANDS = ("fit --max-steps 20000", "fit", "predict", "evaluate")
 
 
 def write_parts(folder: Path, numbers: range) -> None:
@@ -43,27 +45,32 @@ def run(words: str, scratch: Path) -> list[str]:
     return [f"{time.perf_counter() - start:.0f}", f"{usage.ru_maxrss * 1024 / 1e9:.2f}"]
 
 
-def rmse_on_new_rows(scratch: Path) -> str:
-    run("evaluate m new --out new.json", scratch)
+def measure(words: str, count: int, scratch: Path) -> list[str]:
+    """The cells of one row. `predict` and `evaluate` use the last fit's model."""
+    command, _, options = words.partition(" ")
+    if command != "fit":
+        out = "predicted.parquet" if command == "predict" else "scores.json"
+        return [*run(f"{command} model-{count} {count} --out {out}", scratch), ""]
+    cells = run(f"fit {count} --target y --out model-{count} {options}", scratch)
+    run(f"evaluate model-{count} new --out new.json", scratch)
     found = json.loads((scratch / "new.json").read_text())
-    return f"{found['targets']['y']['scores']['MSRL']['rmse']:.4f}"
+    return [*cells, f"{found['targets']['y']['scores']['MSRL']['rmse']:.4f}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--parts", type=int, nargs="+", default=[10, 100])
+    parser.add_argument("--commands", nargs="+", choices=COMMANDS, default=COMMANDS)
     arguments = parser.parse_args()
     scratch = arguments.scratch
     in_new_process(write_parts, scratch / "new", range(10_000, 10_001))
     row("Rows", "Command", "Seconds", "Peak memory, GB", "RMSE on new rows", header=True)
     for count in arguments.parts:
         in_new_process(write_parts, scratch / str(count), range(count))
-        rows, fit = f"{count * PART_ROWS:,}", f"fit {count} --target y --out m"
-        for label, more in (("`fit --max-steps 20000`", " --max-steps 20000"), ("`fit`", "")):
-            row(rows, label, *run(fit + more, scratch), rmse_on_new_rows(scratch))
-        row(rows, "`predict`", *run(f"predict m {count} --out p.parquet", scratch), "")
-        row(rows, "`evaluate`", *run(f"evaluate m {count} --out e.json", scratch), "")
+        for words in arguments.commands:
+            cells = timing(f"folder {count} {words}", partial(measure, words, count, scratch))
+            row(f"{count * PART_ROWS:,}", f"`{words}`", *cells)
 
 
 if __name__ == "__main__":
