@@ -10,15 +10,19 @@ import time
 import zlib
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from benchmarks.runner import rmse, row
+from benchmarks.runner import rmse, row, timing
 
 FILES, FILE_ROWS, SIDE, EPOCHS = 8, 1024, 24, 8
 BATCH_SIZES = {"wide CNN": 256, "CNN": 256, "dense": 1024}
+SEEDS = range(3)
+
+Scores = dict[str, float]
 
 
 def images(seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -44,9 +48,20 @@ def network(name: str) -> Any:
     return keras.Sequential([layers.Flatten(), *hidden, layers.Dense(2)])
 
 
-def train(name: str, files: list[Path], index: int, addresses: list[str]) -> dict[str, Any]:
+def dataset(files: list[str], batch_size: int) -> Any:
+    """A record is an image's pixels and then its y, in float32."""
+    import tensorflow as tf
+
+    def parse(records: Any) -> tuple[Any, Any]:
+        values = tf.io.decode_raw(records, tf.float32)
+        return tf.reshape(values[:, :-1], (-1, SIDE, SIDE, 1)), values[:, -1]
+
+    return tf.data.FixedLengthRecordDataset(files, 4 * (SIDE**2 + 1)).batch(batch_size).map(parse)
+
+
+def train(name: str, files: list[str], seed: int, index: int, addresses: list[str]) -> Scores:
     os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[index]])
-    count = len(addresses)
+    count, share = len(addresses), FILES // len(addresses)
     task = {"type": "worker", "index": index}
     os.environ["TF_CONFIG"] = json.dumps({"cluster": {"worker": addresses}, "task": task})
     import tensorflow as tf
@@ -56,20 +71,13 @@ def train(name: str, files: list[Path], index: int, addresses: list[str]) -> dic
 
     from keras_msrl import MSRL
 
-    def batches() -> Any:
-        size = BATCH_SIZES[name] // count
-        for own in map(np.load, files[index::count]):
-            parts = (np.split(own[key], FILE_ROWS // size) for key in "xy")
-            yield from zip(*parts, strict=True)
-
-    specs = tf.TensorSpec((None, SIDE, SIDE, 1)), tf.TensorSpec((None,))
-    keras.utils.set_random_seed(0)
+    keras.utils.set_random_seed(seed)
     with (strategy or tf.distribute.get_strategy()).scope():
-        model = MSRL(representer=network(name), seed=0)
+        model = MSRL(representer=network(name), seed=seed)
         model.compile()
     ends = [time.perf_counter()]
     clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: ends.append(time.perf_counter()))
-    data = tf.data.Dataset.from_generator(batches, output_signature=specs)
+    data = dataset(files[index * share :][:share], BATCH_SIZES[name] // count)
     model.fit(data, epochs=EPOCHS, callbacks=[clock], verbose=0)
     whole, (x, y) = time.perf_counter() - ends[0], images(FILES)
     return {
@@ -80,34 +88,49 @@ def train(name: str, files: list[Path], index: int, addresses: list[str]) -> dic
     }
 
 
-def run(name: str, files: list[Path], count: int) -> dict[str, Any]:
+def run(name: str, files: list[str], seed: int, count: int) -> Scores:
     with ExitStack() as stack:
         servers = [
             stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
         ]
         addresses = [f"127.0.0.1:{server.getsockname()[1]}" for server in servers]
     with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
-        jobs = [pool.submit(train, name, files, index, addresses) for index in range(count)]
+        jobs = [pool.submit(train, name, files, seed, index, addresses) for index in range(count)]
         first, *others = (job.result() for job in jobs)
     if any(other["weights"] != first["weights"] for other in others):
         raise RuntimeError("The workers ended with different weights.")
     return first
 
 
+def side_by_side(name: str, files: list[str], seed: int) -> list[Scores]:
+    return [run(name, files, seed, count) for count in (1, 2)]
+
+
+def spread(values: pd.Series, digits: int) -> str:
+    return "{1:.{n}f} ({0:.{n}f} to {2:.{n}f})".format(*values.quantile([0, 0.5, 1]), n=digits)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("networks", nargs="*", default=list(BATCH_SIZES))
     names = parser.parse_args().networks
-    row("Network", "Workers", "An epoch, s", "Whole fit, s", "RMSE", header=True)
+    gains = "Two are faster by, an epoch", "... the whole fit"
+    row("Network", "One's epoch, s", *gains, "RMSE of one", "RMSE of two", header=True)
     with tempfile.TemporaryDirectory() as folder:
-        files = [Path(folder, f"{number}.npz") for number in range(FILES)]
+        files = [os.path.join(folder, f"{number}.bin") for number in range(FILES)]
         for number, path in enumerate(files):
-            np.savez(path, **dict(zip("xy", images(number), strict=True)))
+            x, y = images(number)
+            np.column_stack([x.reshape(FILE_ROWS, -1), y]).tofile(path)
         for name in names:
-            one, two = (run(name, files, count) for count in (1, 2))
-            row(name, 1, f"{one['epoch']:.1f}", f"{one['whole']:.0f}", f"{one['rmse']:.3f}")
-            times = (f"{two[k]:.1f} ({one[k] / two[k]:.2f}x)" for k in ("epoch", "whole"))
-            row(name, 2, *times, f"{two['rmse']:.3f}")
+            pairs = [
+                timing(f"workers {name} {seed}", partial(side_by_side, name, files, seed))
+                for seed in SEEDS
+            ]
+            one, two = map(pd.DataFrame, zip(*pairs, strict=True))
+            ratios = (spread(one[key] / two[key], 2) for key in ("epoch", "whole"))
+            row(
+                name, f"{one.epoch.median():.1f}", *ratios, spread(one.rmse, 3), spread(two.rmse, 3)
+            )
 
 
 if __name__ == "__main__":
