@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 PYTEST_OPTIONS ?= -n 2 --dist loadfile
@@ -37,8 +37,8 @@ wheel: .venv/installed-release
 
 # Uses the Python on PATH, which must already hold CUDA builds of JAX and PyTorch.
 gpu:
-	KERAS_BACKEND=jax XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTHON) -m pytest tests/backends/test_gpu.py
-	KERAS_BACKEND=jax XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTHON) -m benchmarks.speed accelerator
+	KERAS_BACKEND=jax XLA_PYTHON_CLIENT_PREALLOCATE=false python3 -m pytest tests/backends/test_gpu.py
+	KERAS_BACKEND=jax XLA_PYTHON_CLIENT_PREALLOCATE=false python3 -m benchmarks.speed accelerator
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -21,7 +21,7 @@ from benchmarks.runner import Job, of_peer, public_table, result, row, run_all
 from benchmarks.tsp import ksg
 from keras_msrl import datasets, tsp
 
-Part = Iterator[list[Job]]  # Names its jobs, and prints its table once they have run.
+type Part = Iterator[list[Job]]  # Names its jobs, and prints its table once they have run.
 GROUPS = {"plain": tasks.TASKS, "given": tasks.CONDITIONAL_TASKS, "null": tasks.NULL_TASKS}
 MODELS: dict[str, Callable[..., Any]] = {
     "(7.1)": datasets.make_heteroscedastic,

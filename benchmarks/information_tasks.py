@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import digamma, entr, gammaln, ndtr, softmax
 
-Draw = Callable[[np.random.Generator, int], tuple[Any, ...]]
-Function = Callable[[np.ndarray], Any]
+type Draw = Callable[[np.random.Generator, int], tuple[Any, ...]]
+type Function = Callable[[np.ndarray], Any]
 
 
 @dataclass(frozen=True)

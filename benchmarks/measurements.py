@@ -22,7 +22,7 @@ from benchmarks.runner import TABLES, folds, in_new_process, public_table, rmse
 from keras_msrl import baselines, datasets, metrics
 from keras_msrl.layers import recipe
 
-Scores = dict[str, float]
+type Scores = dict[str, float]
 KERNEL_ROWS = 4000  # As in the paper.
 CAPPED_CEBRA_STEPS = 2000
 

@@ -17,7 +17,7 @@ from benchmarks.runner import IMAGES, Job, mean_of, result, row, run_all
 from keras_msrl import datasets
 
 # A part yields the jobs that it needs, and prints its table once they are done.
-Part = Iterator[list[Job]]
+type Part = Iterator[list[Job]]
 MODES = (None, "uniform")
 BASELINES = published.METHODS[1:]
 CELLS = {

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-Features = Callable[[np.ndarray], np.ndarray]
+type Features = Callable[[np.ndarray], np.ndarray]
 
 UMAP_MAX_ROWS = 10_000
 CEBRA_MAX_STEPS = 10_000  # CEBRA's own default.

@@ -13,7 +13,7 @@ import keras_msrl
 from benchmarks.measurements import KERNEL_ROWS
 from keras_msrl import baselines, callbacks, datasets, metrics, plots, tables, tensorboard, tsp
 
-Calls = dict[str, Callable[[], Any]]
+type Calls = dict[str, Callable[[], Any]]
 PAIRWISE_ROWS = 20_000
 STEPS = 64  # Enough to make a model of the full size. Whole fits are timed elsewhere.
 

@@ -26,7 +26,7 @@ TABLES = {
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
 _OF_PEERS: set[Callable[..., Any]] = set()
 
-Job = tuple[Any, ...]  # A function, then its arguments.
+type Job = tuple[Any, ...]  # A function, then its arguments.
 
 
 def saved(key: str, measure: Callable[[], Any], *, reuse: bool = True) -> Any:

@@ -79,7 +79,7 @@ def linear(data: Split, seed: int) -> np.ndarray:
     model: Any = RidgeCV(np.logspace(-6, 6, 25))
     if data.classes:
         folds = KFold(FOLDS, shuffle=True, random_state=seed)
-        strengths = {"C": np.logspace(-4, 3, 8)}
+        strengths = {"alpha": np.logspace(4, -3, 8)}
 
         def likelihood(fitted: Any, x: np.ndarray, y: np.ndarray) -> float:
             return -data._replace(test_y=y).error(_predicted(fitted, x, data))

@@ -15,7 +15,7 @@ from benchmarks.runner import Job, result, rmse, row, run_all
 
 SEEDS, SMALL_SEEDS = range(5), range(30)
 NOVEL = 0.99
-Scores = dict[str, float]
+type Scores = dict[str, float]
 
 
 def _fitted(x: Any, y: Any, seed: int, **options: Any) -> keras_msrl.MSRLRegressor:

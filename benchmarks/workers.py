@@ -22,7 +22,7 @@ FILES, FILE_ROWS, SIDE, EPOCHS = 8, 1024, 24, 8
 BATCH_SIZES = {"wide CNN": 256, "CNN": 256, "dense": 1024}
 SEEDS = range(3)
 
-Scores = dict[str, float]
+type Scores = dict[str, float]
 
 
 def images(seed: int) -> tuple[np.ndarray, np.ndarray]:

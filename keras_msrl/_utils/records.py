@@ -5,12 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-_Class = TypeVar("_Class", bound=type)
 _REGISTERED: dict[str, type] = {}
 # Class labels that JSON has no type for: the type, its plain parts, and how those build it again.
 _LABEL_TYPES: dict[str, tuple[type, Callable[[Any], list], Callable[..., Any]]] = {
@@ -24,7 +23,7 @@ _LABEL_TYPES: dict[str, tuple[type, Callable[[Any], list], Callable[..., Any]]] 
 }
 
 
-def record(cls: _Class) -> _Class:
+def record[Class: type](cls: Class) -> Class:
     """Allow a dataclass in saved files. Its name and fields become part of the file format."""
     _REGISTERED[cls.__name__] = cls
     return cls

@@ -1,7 +1,7 @@
 """Every private name of TensorFlow that training and export use. tests/_utils has their tests."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
@@ -10,7 +10,7 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 
 from keras_msrl._utils.tensors import Tensor
 
-Trace: TypeAlias = tf.types.experimental.ConcreteFunction
+type Trace = tf.types.experimental.ConcreteFunction
 _CUSTOM_GRADIENT = "_gradient_op_type"
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Optional
+from typing import TYPE_CHECKING, Literal
 
 import keras
 import numpy as np
@@ -13,12 +13,12 @@ from keras_msrl.data.batch import Batch
 if TYPE_CHECKING:
     import tensorflow as tf
 
-Strategy = Optional["tf.distribute.Strategy"]
-Logs = dict[str, np.ndarray]  # One value for each step. A skipped step has NaN.
-Step = Callable[[Batch], dict[str, Tensor]]
+type Strategy = tf.distribute.Strategy | None
+type Logs = dict[str, np.ndarray]  # One value for each step. A skipped step has NaN.
+type Step = Callable[[Batch], dict[str, Tensor]]
 # Trains on some batches of a block, which may change only before a call that begins with the first.
 # If that leaves a weight that is not finite, the loss is NaN.
-Steps = Callable[[Batch, range], Logs]
+type Steps = Callable[[Batch, range], Logs]
 
 
 @dataclass

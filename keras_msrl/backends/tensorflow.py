@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +15,6 @@ from keras_msrl.backends.runtime import Strategy
 from keras_msrl.backends.tf_compiling import as_tensor, compile_forward, compile_steps  # noqa: F401
 
 xp, WIDEST_FLOAT = tf_namespace.xp, "float64"
-_Value = TypeVar("_Value")
 _STRATEGIES = (
     tf.distribute.MirroredStrategy,
     tf.distribute.MultiWorkerMirroredStrategy,
@@ -91,7 +90,7 @@ def scope(strategy: Strategy) -> AbstractContextManager:
     return nullcontext() if strategy is None else strategy.scope()
 
 
-def from_each_worker(strategy: Strategy, value: _Value) -> list[_Value]:
+def from_each_worker[Value](strategy: Strategy, value: Value) -> list[Value]:
     """Every worker's `value`, in their order. All of them must call this at the same point."""
     if strategy is None or len(strategy.extended.worker_devices) == strategy.num_replicas_in_sync:
         return [value]

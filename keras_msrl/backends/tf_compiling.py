@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache, partial
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -24,8 +24,7 @@ from keras_msrl.data.batch import Batch
 # On a CPU, TensorFlow's own kernels for these are several times as fast as XLA's.
 _SLOW_UNDER_XLA = re.compile("Conv|Depthwise|Pool|Resize|ScaleAndTranslate|ImageProjective")
 
-Arrays = Any  # Any structure of arrays, in which None stands for an absent one.
-_Made = TypeVar("_Made")
+type Arrays = Any  # Any structure of arrays, in which None stands for an absent one.
 
 
 def as_tensor(array: np.ndarray) -> Tensor:
@@ -182,11 +181,11 @@ def _trace(
     return trace
 
 
-def _by_signature(
-    make: Callable[[Any], _Made], *, any_rows: bool = False
-) -> Callable[[Arrays], tuple[_Made, list[Tensor]]]:
+def _by_signature[Made](
+    make: Callable[[Any], Made], *, any_rows: bool = False
+) -> Callable[[Arrays], tuple[Made, list[Tensor]]]:
     """From arrays to `make` of their specs, which runs once for each, and to their tensors."""
-    made: dict[tuple, _Made] = {}
+    made: dict[tuple, Made] = {}
 
     def shape(array: np.ndarray) -> tuple:
         return (None, *array.shape[1:]) if any_rows else array.shape
@@ -194,7 +193,7 @@ def _by_signature(
     def spec(array: np.ndarray) -> tf.TensorSpec:
         return tf.TensorSpec(shape(array), tf.string if array.dtype == object else array.dtype)
 
-    def look_up(arrays: Arrays) -> tuple[_Made, list[Tensor]]:
+    def look_up(arrays: Arrays) -> tuple[Made, list[Tensor]]:
         leaves = tree.flatten(arrays)
         key = tuple(None if leaf is None else (shape(leaf), leaf.dtype) for leaf in leaves)
         if key not in made:

@@ -19,7 +19,7 @@ from keras_msrl.tables import check_output_format, read_table
 from keras_msrl.tables.parts import parts_of
 from keras_msrl.tables.writing import write_parts
 
-NamedColumns = Iterator[tuple[str, np.ndarray]]
+type NamedColumns = Iterator[tuple[str, np.ndarray]]
 
 
 def representation(estimator: Estimator, x: pd.DataFrame) -> NamedColumns:

@@ -3,17 +3,15 @@
 import time
 from collections.abc import Callable, Iterator, Sized
 from pathlib import Path
-from typing import TypeVar
 
 from keras_msrl.cli.console import progress
 from keras_msrl.tables.layout import NoRowsError
 from keras_msrl.tables.parts import parts_of
 
 PROGRESS_SECONDS = 5.0
-_Rows = TypeVar("_Rows", bound=Sized)
 
 
-def each_part(table: Path, read: Callable[[Path], _Rows]) -> Iterator[_Rows]:
+def each_part[Part: Sized](table: Path, read: Callable[[Path], Part]) -> Iterator[Part]:
     parts, rows, has_any = parts_of(table), 0, False
     for done, is_due in paced(len(parts)):
         if is_due:

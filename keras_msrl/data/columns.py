@@ -1,7 +1,7 @@
 """Users' arrays and data frames as typed columns: float64 with NaN for a gap, or text."""
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ _INFERRED_KINDS = {
     "empty": "number",
 }
 
-Table: TypeAlias = np.ndarray | pd.DataFrame  # Raw values, as the user has them.
+type Table = np.ndarray | pd.DataFrame  # Raw values, as the user has them.
 
 
 def as_table(data: Any, name: str = "x") -> Table:

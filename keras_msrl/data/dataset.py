@@ -14,7 +14,7 @@ from keras_msrl.data.rows import MIN_ROWS, Rows, check_row_count
 from keras_msrl.data.splits import group_labels, join_groups
 from keras_msrl.data.weights import or_ones, unless_equal
 
-Kinds = str | Sequence[str]
+type Kinds = str | Sequence[str]
 
 
 @dataclass

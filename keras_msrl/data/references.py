@@ -7,8 +7,8 @@ from scipy.special import ndtr, ndtri
 
 from keras_msrl._utils.tensors import Namespace, Tensor
 
-Sampler = Callable[[np.random.Generator, tuple[int, int]], np.ndarray]
-Reference = str | Sampler | None
+type Sampler = Callable[[np.random.Generator, tuple[int, int]], np.ndarray]
+type Reference = str | Sampler | None
 
 BANK_SIZE = 2**14
 _SAMPLERS: dict[str, Sampler] = {

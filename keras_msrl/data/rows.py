@@ -16,8 +16,8 @@ MIN_ROWS = 8
 MIN_INDEPENDENT = 200  # Else a few large groups could never show anything.
 ONLY_INPUT = "x"
 
-Packing = Literal["single", "dict", "list"]
-ClassWeights = Mapping[Hashable, float] | None
+type Packing = Literal["single", "dict", "list"]
+type ClassWeights = Mapping[Hashable, float] | None
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from keras_msrl.data.responses import Layout, Response
 from keras_msrl.data.rows import Inputs, Packing, Rows, as_inputs
 from keras_msrl.data.weights import unless_equal
 
-Features = dict[str, Tensor]  # By the name of their input.
+type Features = dict[str, Tensor]  # By the name of their input.
 
 
 class Shapes(NamedTuple):

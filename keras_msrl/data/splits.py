@@ -59,11 +59,8 @@ def join_groups(units: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     links = coo_array((np.ones(len(units)), (labels, labels.max() + 1 + units)), (size, size))
     joined = connected_components(links, directed=False)[1][labels]
     # Duplicates that chain most groups into one leave nothing to split: groups then come first.
-    return (
-        joined
-        if np.bincount(joined).max() <= max(len(units) / 2, np.bincount(labels).max())
-        else labels
-    )
+    most_rows = max(len(units) / 2, int(np.bincount(labels).max()))
+    return joined if np.bincount(joined).max() <= most_rows else labels
 
 
 def assign_folds(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-Weights = np.ndarray | None  # None where all rows count alike.
+type Weights = np.ndarray | None  # None where all rows count alike.
 
 
 def as_weights(values: ArrayLike | None, rows: int) -> Weights:

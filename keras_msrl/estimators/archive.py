@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from keras_msrl.prediction.table_network import TableNetwork
 FORMAT_VERSION = 2
 MAX_BYTES = 2**30
 _HEADER, _CONTENT = "header.json", "model.json"
-_Built = TypeVar("_Built")
 
 
 def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
@@ -30,7 +29,7 @@ def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
         file.writestr(_CONTENT, records.dumps(content))
 
 
-def read(path: str | os.PathLike[str], build: Callable[[dict[str, Any]], _Built]) -> _Built:
+def read[Built](path: str | os.PathLike[str], build: Callable[[dict[str, Any]], Built]) -> Built:
     with local_path(path).open("rb") as stream:
         with naming_damage(path, ".msrl"):
             file = zipfile.ZipFile(stream)

@@ -13,7 +13,7 @@ from keras_msrl.exporting.graph import Graph
 ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 2
 _FIND = "LookupTableFindV2"
 
-Attributes = dict[str, Any]
+type Attributes = dict[str, Any]
 
 
 def take_text(model: onnx.ModelProto, graph: Graph) -> None:

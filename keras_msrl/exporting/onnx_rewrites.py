@@ -10,7 +10,7 @@ import onnx
 from onnx import NodeProto, TensorProto, numpy_helper
 from onnx.helper import make_node
 
-Nodes = list[NodeProto]
+type Nodes = list[NodeProto]
 
 
 def rewrite(model: onnx.ModelProto) -> None:

@@ -154,7 +154,7 @@ def _residuals(designs: list[_Design], targets: np.ndarray) -> np.ndarray:
 
 
 def is_measurement(column: Column) -> bool:
-    return (
+    return bool(
         column.scale != "labels"
         and not column.has_gaps
         and len(column.values) > FEW_VALUES

@@ -19,7 +19,7 @@ CHECKS = 12
 FOLDS = 5
 
 # From the towers' outputs and their rows, to the gradient for each of what is to be maximised.
-Pulls = Callable[[list[np.ndarray], np.ndarray], list[np.ndarray]]
+type Pulls = Callable[[list[np.ndarray], np.ndarray], list[np.ndarray]]
 
 
 @dataclass(frozen=True)

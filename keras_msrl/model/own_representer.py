@@ -22,7 +22,7 @@ from keras_msrl.model.raw_inputs import needing_raw_values
 EXACT_IN_FLOAT32 = 2**24
 _TEXT_READERS = (keras.layers.StringLookup, keras.layers.TextVectorization, keras.layers.Hashing)
 
-Scaling = bool | Mapping[str, bool] | None
+type Scaling = bool | Mapping[str, bool] | None
 
 
 def arranged(x: Inputs, network: keras.Layer, condition_on: Sequence[int | str]) -> Inputs:

@@ -252,7 +252,7 @@ class GridLaw(_Law):
         return self.xp.minimum(self.xp.maximum(values, cells.lows[:1]), cells.highs[-1:])
 
 
-Law = ClassLaw | GridLaw
+type Law = ClassLaw | GridLaw
 
 
 def column_models(

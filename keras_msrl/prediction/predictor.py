@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -23,7 +23,6 @@ from keras_msrl.prediction.oddities import warn_of_oddities
 
 READ_ROWS = 2**14  # Many, as each column of a data frame has a fixed cost.
 READ_VALUES = 2**22
-_Result = TypeVar("_Result")
 
 
 class Network(Protocol):
@@ -109,14 +108,14 @@ class Predictor:
         latent = critic_inputs[:, : self.dim] if self.schema.context_width else critic_inputs
         return self.calibration.apply(xp, latent)
 
-    def _chunks(
+    def _chunks[Result](
         self,
         x: Any,
-        function: Callable[[Namespace, list[Values]], _Result],
+        function: Callable[[Namespace, list[Values]], Result],
         most_rows: int | None = None,
         *,
         warns: bool = True,
-    ) -> Iterator[_Result]:
+    ) -> Iterator[Result]:
         function = one_blas_thread(function)
         size = most_rows or self.network.chunk_rows
         chunks_at_once = min(READ_ROWS, READ_VALUES // self.schema.values_per_row) // size

@@ -13,7 +13,7 @@ from keras_msrl.prediction.column_model import ColumnModel
 MIN_VARIATION = 0.75  # The deviation over the mean, below which a total is right of itself.
 CHUNK_ROWS = 64
 
-Column = tuple[np.ndarray, Weights]
+type Column = tuple[np.ndarray, Weights]
 
 
 class Gains(NamedTuple):

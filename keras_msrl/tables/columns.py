@@ -12,7 +12,7 @@ from keras_msrl.tables.dates import read_dates
 from keras_msrl.tables.labels import read_labels
 from keras_msrl.tables.numbers import read_numbers
 
-Readings = dict[str, pa.Array]
+type Readings = dict[str, pa.Array]
 
 
 def type_columns(

@@ -13,7 +13,7 @@ from keras_msrl.tables.cells import Column, matches, trim
 from keras_msrl.tables.dates import DATE
 from keras_msrl.tables.numbers import NUMBER
 
-Row = tuple[int, list[str]]  # The line on which it starts, and its cells.
+type Row = tuple[int, list[str]]  # The line on which it starts, and its cells.
 
 HEAD_ROWS = 100
 MOST_COMPARED = 200  # Cells of a row, to tell names from data.

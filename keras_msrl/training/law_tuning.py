@@ -85,9 +85,9 @@ def outside_share(predictor: Predictor, rows: Rows) -> float:
     complete = np.concatenate([own.was_complete for own in schema.checked_novelty().ranges])
     for part in schema.select(rows.x).chunks(rows_per_buffer(16 * schema.values_per_row)):
         is_blank, beyond, _ = Departures.of(np, schema, schema.read(part))
-        count += np.sum(
-            np.any(beyond, axis=1) | is_blank[:, : len(complete)][:, complete].any(axis=1)
-        )
+        assert beyond is not None  # Only numeric columns have slopes.
+        has_new_gap = is_blank[:, : len(complete)][:, complete].any(axis=1)
+        count += int(np.sum(beyond.any(axis=1) | has_new_gap))
     return count / len(rows)
 
 

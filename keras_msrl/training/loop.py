@@ -17,7 +17,7 @@ from keras_msrl.training.run import Run
 from keras_msrl.training.sources import Source
 from keras_msrl.training.stepping import Stepper
 
-Scores = dict[str, float]
+type Scores = dict[str, float]
 
 
 def train(

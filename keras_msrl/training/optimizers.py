@@ -1,7 +1,6 @@
 """The optimizers of R, D and Q."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import keras
 import numpy as np
@@ -10,7 +9,7 @@ from keras_msrl._utils.keras_private import copy_optimizer
 
 ROLES = ("optimizer", "critic_optimizer", "reference_optimizer")
 RATE, DECAY, BETA_2 = 1e-2, 0.05, 0.99
-Choice: TypeAlias = str | dict | keras.Optimizer | None
+type Choice = str | dict | keras.Optimizer | None
 
 
 def choose_optimizers(

@@ -10,7 +10,7 @@ from keras_msrl._utils.tensors import Tensor
 from keras_msrl.backends import backend
 from keras_msrl.layers.networks import PackedNetwork
 
-Descent = Callable[[Callable[[Tensor], Tensor], Tensor], None]  # Takes a loss, and the rate.
+type Descent = Callable[[Callable[[Tensor], Tensor], Tensor], None]  # Takes a loss, and the rate.
 
 
 def ascend(

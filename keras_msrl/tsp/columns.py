@@ -10,7 +10,7 @@ import numpy as np
 MAX_ROWS = 500_000_000
 MAX_COLUMNS = 1000
 
-Scale = Literal["labels", "ranks", "numbers"]
+type Scale = Literal["labels", "ranks", "numbers"]
 
 
 @dataclass(frozen=True, eq=False)

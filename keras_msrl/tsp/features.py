@@ -54,7 +54,8 @@ def has_rare_labels(column: Column) -> bool:
     if column.scale != "labels":
         return False
     counts = np.sort(np.bincount(column.codes))[::-1]
-    return counts[:MAX_LABELS][counts[:MAX_LABELS] >= 2 * MIN_LABEL_ROWS].sum() < 0.9 * counts.sum()
+    commonest = counts[:MAX_LABELS]
+    return bool(commonest[commonest >= 2 * MIN_LABEL_ROWS].sum() < 0.9 * counts.sum())
 
 
 def straight(

@@ -20,7 +20,7 @@ ENOUGH_EXCEEDANCES = 50  # Besag and Clifford's sequential test stops here, and 
 OVERWHELMING = 1e-9
 MAX_COLUMN_PAIRS = 2500
 MAX_ROWS_TABULATED = 10**11
-GridPair = tuple[Grid, Grid]
+type GridPair = tuple[Grid, Grid]
 
 
 @dataclass(frozen=True)

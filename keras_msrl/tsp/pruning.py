@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-Penalty = Callable[[np.ndarray], np.ndarray]
+type Penalty = Callable[[np.ndarray], np.ndarray]
 MAX_MINIMUM_COST_LEAVES = 2**16  # The dynamic programme takes time quadratic in the leaves.
 ROUNDING = 1e-12
 

@@ -23,7 +23,7 @@ def test_each_members_model_is_scikit_learns_on_its_own_rows(classes, width):
         scores, penalty = formulas.affine(np, weights, x.T).T, models.penalty * weight[own].sum()
         if classes:
             found = formulas.softmax(np, scores + np.log(response.classes[0].shares))
-            model = LogisticRegression(C=1 / penalty, tol=1e-8, max_iter=1000)
+            model = LogisticRegression(alpha=penalty, tol=1e-8, max_iter=1000)
             wanted = model.fit(x[own], y[own], weight[own]).predict_proba(x)
         else:
             found, values = scores[:, 0], batch.response.continuous.value[:, 0]
