@@ -12,7 +12,9 @@ from sklearn.model_selection import GridSearchCV
 from keras_msrl import MSRL, MSRLClassifier, MSRLRegressor, NothingFoundWarning, fit_best
 from tests.support.small_models import X, Y, small
 
-LOGISTIC = GridSearchCV(LogisticRegression(), {"alpha": np.logspace(4, -1, 6)}, scoring="neg_log_loss")
+LOGISTIC = GridSearchCV(
+    LogisticRegression(), {"alpha": np.logspace(4, -1, 6)}, scoring="neg_log_loss"
+)
 
 
 def rmse(fitted, x, y):

@@ -1,5 +1,7 @@
 """Weighted rows, and responses with some values missing."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -116,7 +118,9 @@ def test_each_row_trains_on_the_responses_that_it_has():
     kept = rng.integers(4, size=3000)  # No row is complete, and a quarter have nothing.
     gappy = y.where(kept[:, None] == np.arange(3))
     model, watcher = small(dim=3), callbacks.TSPInformation(x, gappy)
-    history = model.fit(x, gappy, epochs=60, validation_split=0.2, callbacks=[watcher], verbose=0)
+    fit = partial(model.fit, x, gappy, validation_split=0.2, verbose=0)
+    fit(epochs=59)
+    history = fit(epochs=60, initial_epoch=59, callbacks=[watcher])  # Slow on every epoch.
     law = model.conditional(x)
     assert np.abs(law.mean() - x[:, :2] - [0, 5]).mean() < 0.1
     assert np.mean(law.classes[law.probabilities().argmax(axis=1)] == y["c"]) > 0.9
