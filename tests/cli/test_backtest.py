@@ -7,7 +7,7 @@ import pytest
 import keras_msrl
 from keras_msrl.cli.backtest import plan_backtest
 from keras_msrl.cli.labelled import Labelled
-from tests.cli.test_commands import msrl
+from tests.support.command import msrl
 
 RNG = np.random.default_rng(0)
 DAYS = pd.date_range("2024-01-01", periods=400)

@@ -11,7 +11,7 @@ from keras_msrl.cli.identifiers import is_row_id
 from keras_msrl.cli.study import read_study
 from keras_msrl.tables import samples
 from keras_msrl.tables.samples import Samples
-from tests.cli.test_commands import make_frame, msrl, refusal
+from tests.support.command import make_frame, msrl, refusal
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ import tensorflow as tf
 from scipy import sparse
 
 import keras_msrl
-from tests.cli.test_commands import msrl, refusal
+from tests.support.command import msrl, refusal
 from tests.support.random_tables import random_table, respelled, untidy
 
 LABELS = ["dose", "floor", "open"]
